@@ -1,0 +1,59 @@
+# make profile WORKLOAD=rope_bwd [ARGS="-e eager,compile"]    measure and validate
+# make gate [RUN=folder]                                      fail unless every measurement is valid
+# make test | lint | doctor
+#
+# The first use makes .venv. To use an environment of your own instead: make ... PYTHON=python3
+
+WORKLOAD ?= rope_bwd
+VENV := .venv
+HAS_GPU := $(shell nvidia-smi -L 2>/dev/null | grep -c '^GPU' | grep -v '^0$$')
+
+# An active environment that already has both profharness and torch is used as it is.
+INSTALLED = cd / && python3 -c 'from importlib.util import find_spec as f; exit(not (f("profharness") and f("torch")))'
+ifndef PYTHON
+PYTHON := $(shell ($(INSTALLED)) 2>/dev/null && echo python3)
+endif
+ifeq ($(PYTHON),)
+override PYTHON := $(VENV)/bin/python
+ENVIRONMENT := $(VENV)/installed
+endif
+
+# nvFuser has wheels for Python 3.12 and 3.10 only, and pins the torch that they were built for.
+EXTRAS := dev,nsys,thunder$(if $(HAS_GPU),$(shell echo ,nvfuser))
+FIRST_THAT_RUNS = for each in $(1); do $$each -c '' 2>/dev/null && echo $$each && break; done
+BASE_PYTHON ?= $(shell $(call FIRST_THAT_RUNS,$(if $(HAS_GPU),python3.12 python3.10) python3))
+PROFHARNESS = "$(PYTHON)" -m profharness
+
+.PHONY: profile gate doctor test lint nsys
+
+profile: nsys
+	@$(PROFHARNESS) profile $(WORKLOAD) $(ARGS)
+
+ifdef RUN
+gate: $(ENVIRONMENT)
+	@$(PROFHARNESS) validate "$(RUN)" $(ARGS)
+else
+gate: nsys
+	@$(PROFHARNESS) profile $(WORKLOAD) --device cuda $(ARGS)
+endif
+
+doctor: $(ENVIRONMENT)
+	@$(PROFHARNESS) doctor $(ARGS)
+
+test: nsys
+	"$(PYTHON)" -m pytest $(ARGS)
+
+lint: $(ENVIRONMENT)
+	"$(PYTHON)" -m ruff check .
+	"$(PYTHON)" -m ruff format --check .
+	"$(PYTHON)" -m mypy
+	"$(PYTHON)" -c 'from importlinter.cli import lint_imports_command as main; main()'
+
+nsys: $(ENVIRONMENT)
+	@$(if $(findstring --nsys,$(ARGS)),true,$(PROFHARNESS) doctor --install-nsys)
+
+$(VENV)/installed: pyproject.toml
+	@echo "Setting up $(VENV) with the extras $(EXTRAS). torch is a download of several GB." >&2
+	@test -x $(PYTHON) || $(BASE_PYTHON) -m venv $(VENV)
+	@$(PYTHON) -m pip install --quiet --editable ".[$(EXTRAS)]" >&2
+	@touch $@

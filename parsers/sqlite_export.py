@@ -1,0 +1,67 @@
+"""Read-only, bulk access to an nsys SQLite export."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sqlite_utils import Database
+
+from profharness.model.errors import UsageError
+
+_MAGIC = b"SQLite format 3\0"
+_ROWS_AT_ONCE = 200_000
+
+
+@contextmanager
+def open_export(path: Path) -> Iterator[Database]:
+    """Open without locks or journals, so that the file and its folder may be read-only."""
+    try:
+        with path.open("rb") as file:
+            header = file.read(len(_MAGIC))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if header != _MAGIC:
+        raise UsageError(f"{path} is {'not an SQLite export of nsys' if header else 'empty'}")
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as connection:
+            connection.text_factory = lambda data: data.decode(errors="replace")
+            db = Database(connection, execute_plugins=False)
+            if not {"StringIds", "META_DATA_EXPORT", "EXPORT_META_DATA"} & set(db.table_names()):
+                raise UsageError(f"{path} is an SQLite database, but not an export of nsys")
+            yield db
+    except sqlite3.Error as error:
+        raise UsageError(f"{path} is truncated or damaged ({error})") from None
+
+
+def columns_of(db: Database, table: str) -> set[str]:
+    """Empty for a table that the export left out, as it does any that has no rows."""
+    return set(db[table].columns_dict)
+
+
+def read_integers(db: Database, table: str, columns: Mapping[str, str], where: str = "1") -> pd.DataFrame:
+    """Integer expressions as columns, with -1 for null.
+
+    SQLite joins each column into one string for numpy to parse, which is about three times faster
+    than making a Python object of every value.
+    """
+    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int64)] for name in columns}
+    if db[table].exists():
+        joined = ", ".join(f"group_concat(ifnull({value}, -1))" for value in columns.values())
+        (last,) = db.execute(f"select ifnull(max(rowid), -1) from {table}").fetchone()
+        (first,) = db.execute(f"select ifnull(min(rowid), 0) from {table}").fetchone()
+        for low in range(first, last + 1, _ROWS_AT_ONCE):
+            query = f"select {joined} from {table} where rowid >= ? and rowid < ? and ({where})"
+            for name, text in zip(columns, db.execute(query, (low, low + _ROWS_AT_ONCE)).fetchone(), strict=True):
+                if text:
+                    parts[name].append(np.fromstring(text, np.int64, sep=","))
+    return pd.DataFrame({name: np.concatenate(parts.pop(name)) for name in columns}, copy=False)
+
+
+def read_strings(db: Database, ids: list[int]) -> list[str]:
+    found: dict[int, str] = {}
+    if ids and db["StringIds"].exists():
+        found.update(db.execute(f"select id, value from StringIds where id in ({','.join(map(str, ids))})"))
+    return [found.get(each, "") for each in ids]

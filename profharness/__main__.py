@@ -1,0 +1,3 @@
+from profharness.cli import main
+
+main()

@@ -1,0 +1,146 @@
+"""Whether the work in each timed window is the step's, all of the step's, and the same each time."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median
+
+from profharness.checks.context import Check, Context, on_gpu
+from profharness.checks.timeline import Rows, Timeline, Window, with_role
+from profharness.model.finding import Finding
+from profharness.model.units import duration, plural
+
+FOREIGN_SHARE = 0.1
+
+
+def short_name(name: str) -> str:
+    return name if len(name) <= 60 else f"{name[:57]}..."
+
+
+def _longest(ops: Rows, timeline: Timeline) -> str:
+    return short_name(timeline.op_names[ops["name"][(ops["end"] - ops["start"]).argmax()]])
+
+
+def _total_us(ops: Rows) -> float:
+    return float((ops["end"] - ops["start"]).sum()) / 1e3
+
+
+def missing_activity(lost_records: Sequence[int]) -> Iterator[Finding]:
+    if lost := sum(lost_records):
+        yield Finding(
+            id="missing-activity",
+            severity="warning",
+            undecided=True,
+            evidence=f"{plural(lost, 'record')} missing, in {sum(map(bool, lost_records))} of {len(lost_records)} "
+            "iterations: a launch with no GPU work, or GPU work with no launch.",
+            cause="The tracer dropped records, or the trace was cut or edited.",
+            remedy="Trace it again. If that fails too, use an nsys at least as new as the driver.",
+            numbers={"missing": lost},
+        )
+
+
+def empty_step(windows: Sequence[Window]) -> Iterator[Finding]:
+    empty = sum(not (len(each.ops) or len(each.late_ops) or each.unanswered[0] or each.orphans) for each in windows)
+    if empty > len(windows) / 2:
+        yield Finding(
+            id="empty-step",
+            severity="error",
+            evidence=f"{empty} of {len(windows)} iterations launched no kernel, copy or memset.",
+            cause="The step returns a view or a lazy result, or its tensors are on the CPU.",
+            remedy="Make it compute its result on the GPU: create inputs with device=device, and use "
+            ".contiguous() or .clone() if a copy is what you mean to time.",
+            numbers={"empty": empty, "iterations": len(windows)},
+        )
+
+
+def escaped_work(windows: Sequence[Window], unjoined: Sequence[Rows], timeline: Timeline) -> Iterator[Finding]:
+    if escaped := [ops for ops in unjoined if len(ops)]:
+        where = f"on stream {escaped[0]['stream'][0]}, which the timed stream never waits for"
+        cause = "The stop event is recorded on one stream, and does not cover work on another."
+        remedy = "End the step with torch.cuda.current_stream().wait_stream(side)."
+    elif escaped := [window.late_ops for window in windows if len(window.late_ops)]:
+        where = "launched after the step had returned"
+        cause = "A thread that the step started is still launching work when the stop event is recorded."
+        remedy = "Wait for the thread before the step returns."
+    else:
+        return
+    escaped_us = median(map(_total_us, escaped))
+    yield Finding(
+        id="escaped-work",
+        severity="error",
+        evidence=f"In {len(escaped)} of {len(windows)} iterations, {duration(escaped_us)} of GPU work "
+        f"({_longest(escaped[0], timeline)}) is {where}.",
+        cause=cause,
+        remedy=remedy,
+        numbers={"escaped_us": escaped_us, "iterations": len(escaped)},
+    )
+
+
+def foreign_work(windows: Sequence[Window], timeline: Timeline) -> Iterator[Finding]:
+    if shared := [window for window in windows if len(window.foreign_ops)]:
+        ops, foreign_us = shared[0].foreign_ops, median(_total_us(window.foreign_ops) for window in shared)
+        ours = (ops["process"] == shared[0].process).any()
+        yield Finding(
+            id="foreign-work",
+            severity="error" if len(shared) > FOREIGN_SHARE * len(windows) else "warning",
+            evidence=f"In {len(shared)} of {len(windows)} iterations, {duration(foreign_us)} of work that the step "
+            f"did not launch ({_longest(ops, timeline)}, stream {ops['stream'][0]}) overlaps it.",
+            cause=f"{'Set-up or a thread left work running' if ours else 'Another process is at work'}, "
+            "and it competes with the step for the GPU.",
+            remedy="End the set-up with torch.cuda.synchronize()." if ours else "Stop the other process.",
+            numbers={"foreign_us": foreign_us, "iterations": len(shared)},
+        )
+
+
+def unstable_kernels(windows: Sequence[Window], timeline: Timeline) -> Iterator[Finding]:
+    signatures = [tuple(sorted(window.ops["name"].tolist())) for window in windows]
+    if len(kinds := Counter(signatures).most_common()) > 1:
+        (usual, count), (other, _) = kinds[:2]
+        differing = (Counter(other) - Counter(usual)) or (Counter(usual) - Counter(other))
+        busy_us = [window.busy_ns / 1e3 for window in windows]
+        yield Finding(
+            id="unstable-kernels",
+            severity="warning",
+            evidence=f"{count} of {len(windows)} iterations run the same {plural(len(usual), 'operation')}; others "
+            f"run {len(other)}, differing in {short_name(timeline.op_names[next(iter(differing))])}. Busy time has "
+            f"a median of {duration(median(busy_us))} and a mean of {duration(fmean(busy_us))}.",
+            cause="The steps do not all do the same work, and the median describes only the usual one.",
+            remedy="Make one step cover the whole cycle, or time each kind of step as a workload of its own.",
+            numbers={"usual_iterations": count, "iterations": len(windows)},
+            bias_percent=100 * (median(busy_us) / fmean(busy_us) - 1) if any(busy_us) else None,
+        )
+
+
+def hidden_sync(windows: Sequence[Window], timeline: Timeline) -> Iterator[Finding]:
+    if waiting := [syncs for window in windows if len(syncs := with_role(window.calls, "sync"))]:
+        yield Finding(
+            id="hidden-sync",
+            severity="note",
+            evidence=f"{len(waiting)} of {len(windows)} iterations wait for the GPU, with "
+            f"{plural(len(waiting[0]), 'call')} such as {timeline.call_names[waiting[0]['name'][0]]}.",
+            cause="The step reads a result on the host, as .item(), .tolist(), nonzero() and boolean indexing do. "
+            "It cannot be gated, so GPU time is the time that the GPU was busy, without the gaps.",
+            remedy="Keep the value on the GPU, or judge this step by its wall time.",
+            numbers={"iterations": len(waiting)},
+        )
+
+
+def _timeline(context: Context) -> Timeline:
+    assert context.timeline is not None
+    return context.timeline
+
+
+def _whole(context: Context) -> list[Window]:
+    return [window for window, lost in zip(context.windows, context.lost_records, strict=True) if not lost]
+
+
+CHECKS = [
+    Check(name, run, ("trace",), on_gpu)
+    for name, run in {
+        "missing-activity": lambda case: missing_activity(case.lost_records),
+        "empty-step": lambda case: empty_step(case.windows),
+        "escaped-work": lambda case: escaped_work(case.windows, case.escaped, _timeline(case)),
+        "foreign-work": lambda case: foreign_work(case.windows, _timeline(case)),
+        "unstable-kernels": lambda case: unstable_kernels(_whole(case), _timeline(case)),
+        "hidden-sync": lambda case: hidden_sync(case.windows, _timeline(case)),
+    }.items()
+]

@@ -1,0 +1,94 @@
+"""Whether the bytes, and the bandwidth that follows from them, are possible."""
+
+from collections.abc import Iterator
+
+from profharness.checks.context import Check, Context, on_gpu
+from profharness.model.finding import Finding
+from profharness.model.run import Gpu
+from profharness.model.units import duration, size
+
+MISMATCH_SHARE = 0.02
+
+
+def is_impossible(io_bytes: int | None, time_us: float | None, gpu: Gpu | None, warm: bool) -> bool:
+    """One L2 of writes may not have drained when the step ends; when warm, one of reads was there already."""
+    if not (io_bytes and time_us and gpu and gpu.peak_bytes_per_s):
+        return False
+    return io_bytes - gpu.l2_bytes * (2 if warm else 1) > gpu.peak_bytes_per_s * time_us / 1e6
+
+
+def exceeds_peak(context: Context, io_bytes: int | None) -> bool:
+    return is_impossible(io_bytes, context.time_us, context.gpu, context.spec.l2 == "warm")
+
+
+def peak_finding(io_bytes: int, time_us: float, gpu: Gpu, *, error: bool, cause: str, remedy: str) -> Finding:
+    assert gpu.peak_bytes_per_s
+    gbps, peak_gbps = io_bytes / time_us / 1e3, gpu.peak_bytes_per_s / 1e9
+    return Finding(
+        id="above-peak",
+        severity="error" if error else "note",
+        evidence=f"{size(io_bytes)} in {duration(time_us)} would be {gbps:.0f} GB/s, {gbps / peak_gbps:.0%} of "
+        f"the peak of {peak_gbps:.0f} GB/s. L2 cannot make up the difference.",
+        cause=cause,
+        remedy=remedy,
+        numbers={"io_bytes": io_bytes, "bandwidth_gbps": gbps, "peak_gbps": peak_gbps},
+    )
+
+
+def above_peak(context: Context) -> Iterator[Finding]:
+    if not exceeds_peak(context, context.io_bytes):
+        return
+    assert context.io_bytes and context.time_us and context.gpu
+    derived, declared = context.evidence.io_bytes, context.evidence.declared_bytes
+    if not declared:
+        cause = "The step touches only part of its tensors, as a gather does, or writes one without reading it."
+        remedy = "The time stands, and the bandwidth is withheld. To get one, declare io_bytes."
+    elif derived and not exceeds_peak(context, derived.total):
+        cause = "The declared IOBytes is more than the step moves."
+        remedy = f"Declare io_bytes={derived.total}, the derived figure, or leave it out."
+    else:
+        cause = "The declared IOBytes is more than the step moves, or the step skips some of its work."
+        remedy = "Count each byte that is read once, and each that is written once."
+    yield peak_finding(context.io_bytes, context.time_us, context.gpu, error=bool(declared), cause=cause, remedy=remedy)
+
+
+def bytes_mismatch(context: Context) -> Iterator[Finding]:
+    derived, declared = context.evidence.io_bytes, context.evidence.declared_bytes
+    assert derived and declared
+    least, most = derived.total - derived.overwritten, derived.total
+    too_few = declared < least * (1 - MISMATCH_SHARE) and not exceeds_peak(context, least)
+    if too_few or declared > most * (1 + MISMATCH_SHARE):
+        parts = ", ".join(f"{role} {size(count)}" for role, count in derived.parts.items())
+        yield Finding(
+            id="bytes-mismatch",
+            severity="warning",
+            evidence=f"IOBytes is declared as {size(declared)}, but {size(most)} cross the step's boundary ({parts}).",
+            cause=f"The declared figure {'leaves out a tensor' if too_few else 'counts too much'}, or it was "
+            "worked out for an executor that saves other tensors. The bandwidth is off by as much.",
+            remedy=f"Declare io_bytes={most}, or leave it out and have it derived for each executor.",
+            numbers={"declared_bytes": declared, "derived_bytes": most},
+            bias_percent=100 * (declared / most - 1) if most else None,
+        )
+
+
+def cache_resident(context: Context) -> Iterator[Finding]:
+    assert context.gpu
+    derived = context.evidence.io_bytes
+    working_set = derived.total - derived.overwritten if derived else context.io_bytes
+    if context.spec.l2 == "warm" and working_set and working_set <= context.gpu.l2_bytes:
+        yield Finding(
+            id="cache-resident",
+            severity="warning",
+            evidence=f"The step's {size(working_set)} fit in the {size(context.gpu.l2_bytes)} of L2, "
+            "which is not flushed between steps.",
+            cause="The data comes from the cache, so the bandwidth is not DRAM's.",
+            remedy="Use --l2 cold, or inputs several times the size of L2.",
+            numbers={"working_set_bytes": working_set, "l2_bytes": context.gpu.l2_bytes},
+        )
+
+
+CHECKS = [
+    Check("above-peak", above_peak, ("trace", "bytes", "peak"), on_gpu),
+    Check("bytes-mismatch", bytes_mismatch, ("io_bytes",), lambda case: case.evidence.declared_bytes is not None),
+    Check("cache-resident", cache_resident, ("bytes",), on_gpu),
+]

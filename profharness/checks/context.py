@@ -1,0 +1,84 @@
+"""All that a check may look at for one case."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+
+from profharness.checks.joins import unjoined
+from profharness.checks.offsets import Offsets
+from profharness.checks.timeline import Rows, Timeline, Window
+from profharness.model.evidence import Evidence
+from profharness.model.finding import Finding
+from profharness.model.result import Clock, Tolerances
+from profharness.model.run import Gpu
+from profharness.model.spec import CaseSpec
+
+
+@dataclass(frozen=True)
+class Context:
+    spec: CaseSpec
+    evidence: Evidence
+    gpu: Gpu | None
+    tolerances: Tolerances
+    timeline: Timeline | None
+    offsets: Offsets | None
+    windows: list[Window]
+    """One for each sample, or none if the trace cannot be matched to the samples."""
+
+    @property
+    def gated(self) -> bool:
+        return self.evidence.timing.gated
+
+    @property
+    def clock(self) -> Clock:
+        return "host" if self.gpu is None else "span" if self.gated else "busy"
+
+    @cached_property
+    def lost_records(self) -> list[int]:
+        """For each window. A transfer of no bytes leaves no record, but then it does so every time."""
+        usual = min((window.unanswered[1] for window in self.windows), default=0)
+        return [window.unanswered[0] + window.unanswered[1] - usual + window.orphans for window in self.windows]
+
+    @cached_property
+    def usable(self) -> list[int]:
+        """The iterations that the figures come from: wholly recorded, and gated if the case is."""
+        expired = set(self.evidence.timing.gate_expired)
+        return [place for place, lost in enumerate(self.lost_records) if not lost and place not in expired]
+
+    @cached_property
+    def times_us(self) -> list[float]:
+        """The headline time of each usable iteration."""
+        if self.gpu is None:
+            return [inner for inner, _ in self.evidence.timing.host_us]
+        windows = (self.windows[place] for place in self.usable)
+        return [(window.span_ns if self.gated else window.busy_ns) / 1e3 for window in windows]
+
+    @cached_property
+    def time_us(self) -> float | None:
+        return median(self.times_us) if self.times_us else None
+
+    @cached_property
+    def escaped(self) -> list[Rows]:
+        """For each window, its operations on streams that the stop event does not wait for."""
+        if self.timeline is None or self.offsets is None:
+            return []
+        return [unjoined(window, self.timeline, self.offsets.main_stream) for window in self.windows]
+
+    @property
+    def io_bytes(self) -> int | None:
+        evidence = self.evidence
+        return evidence.declared_bytes or (evidence.io_bytes.total if evidence.io_bytes else None)
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    run: Callable[[Context], Iterator[Finding]]
+    needs: tuple[str, ...] = ()
+    """Fields of `Evidence`, or `trace`."""
+    applies: Callable[[Context], bool] = lambda context: True
+
+
+def on_gpu(context: Context) -> bool:
+    return context.gpu is not None

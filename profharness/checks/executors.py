@@ -1,0 +1,97 @@
+"""Whether what ran under an executor's name was that executor's finished code."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from profharness.checks.context import Check, Context
+from profharness.checks.timeline import Window, with_role
+from profharness.model.evidence import Proof
+from profharness.model.finding import Finding
+from profharness.model.units import plural
+
+
+def _fallback(proof: Proof, on_gpu: bool) -> tuple[str, str, str] | None:
+    if proof.recompile_limit_hit:
+        return (
+            "Dynamo hit its recompile limit.",
+            "A guard kept failing, as on a Python scalar or a shape that changes, and now eager runs instead.",
+            "Find the guard with TORCH_LOGS=recompiles, and pass the changing value as a tensor.",
+        )
+    if "graphs" in proof.promises and (not proof.graphs or proof.uncompiled_steps):
+        ran = f"{plural(proof.uncompiled_steps, 'sampled step')} ran as plain Python."
+        return (
+            ran if proof.graphs else "Dynamo captured no graph.",
+            "Compilation is disabled or was given up, so this is eager's time under the compiler's name.",
+            "Look for TORCHDYNAMO_DISABLE, torch.compiler.disable, set_stance and suppress_errors. "
+            "The executor's fullgraph option turns the reason into an error.",
+        )
+    if "fusion" in proof.promises and on_gpu and proof.unfused and not proof.fusion_regions:
+        return (
+            f"There is no fusion region, and torch ran {_listed(proof.unfused)}.",
+            "The fuser declined these operations, and Thunder handed them back to torch without a word. nvFuser "
+            "does so for a dtype it lacks, for more than 8 dimensions, and when its fuel has run out.",
+            "Read thunder.last_traces(fn)[-1], and change the dtype or shape that it declined.",
+        )
+    return None
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(f"{name} x{count}" if count > 1 else name for name, count in Counter(names).most_common(6))
+
+
+def executor_fallback(proof: Proof | None, on_gpu: bool) -> Iterator[Finding]:
+    if proof and (found := _fallback(proof, on_gpu)):
+        evidence, cause, remedy = found
+        numbers: dict[str, float] = {"graphs": proof.graphs or 0, "fusion_regions": proof.fusion_regions or 0}
+        yield Finding(
+            id="executor-fallback", severity="error", evidence=evidence, cause=cause, remedy=remedy, numbers=numbers
+        )
+
+
+def compile_in_loop(proof: Proof | None, windows: Sequence[Window]) -> Iterator[Finding]:
+    """The trace shows a compiler that nobody watches, such as Triton's, when its new code is loaded."""
+    steps = proof.compiling_steps if proof else 0
+    loading = sum(bool(len(with_role(window.calls, "load"))) for window in windows)
+    if proof and steps:
+        evidence = f"A compiler ran in {plural(steps, 'timed step')}, which took {proof.compiling_s:.2f} s in all."
+    elif loading:
+        evidence = f"Newly compiled GPU code was loaded in {plural(loading, 'timed step')}."
+    else:
+        return
+    yield Finding(
+        id="compile-in-loop",
+        severity="error",
+        evidence=evidence,
+        cause="The code was not warmed up, or something that it is specialised on keeps changing: a Python "
+        "scalar, a shape or a stride.",
+        remedy="Warm up every variant before timing, and pass changing scalars as tensors. "
+        "TORCH_LOGS=recompiles names the guard.",
+        numbers={"steps": steps or loading},
+    )
+
+
+def graph_skipped(context: Context) -> Iterator[Finding]:
+    proof = context.evidence.proof
+    assert proof
+    plain = sum(len(window.ops) > 0 and not window.ops["in_graph"].any() for window in context.windows)
+    if plain:
+        said = f" Inductor said: {proof.messages[0]}" if proof.messages else ""
+        yield Finding(
+            id="graph-skipped",
+            severity="error",
+            evidence=f"{plain} of {len(context.windows)} iterations replayed no CUDA graph.{said}",
+            cause="CUDA graphs were asked for, but are skipped when an input is mutated or a CPU tensor is used.",
+            remedy="Move CPU tensors to the GPU, and mark mutated inputs with torch._dynamo.mark_static_address.",
+            numbers={"iterations": plain},
+        )
+
+
+def _promised_graphs(context: Context) -> bool:
+    return context.evidence.proof is not None and "cuda-graphs" in context.evidence.proof.promises
+
+
+CHECKS = [
+    Check("executor-fallback", lambda case: executor_fallback(case.evidence.proof, case.gpu is not None), ("proof",)),
+    Check("compile-in-loop", lambda case: compile_in_loop(case.evidence.proof, case.windows), ("proof",)),
+    Check("graph-skipped", graph_skipped, ("proof", "trace"), _promised_graphs),
+]

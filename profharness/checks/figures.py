@@ -1,0 +1,79 @@
+"""The numbers of a case, and speed-ups between cases."""
+
+from collections.abc import Iterable, Sequence
+from statistics import median, median_low
+
+import numpy as np
+
+from profharness.checks.bandwidth import exceeds_peak
+from profharness.checks.clocks import residuals
+from profharness.checks.context import Context
+from profharness.model.result import CaseResult, Clock, Figures
+from profharness.model.stats import median_interval
+
+
+def middle(values: Iterable[float]) -> float | None:
+    listed = list(values)
+    return median(listed) if listed else None
+
+
+def figures_of(context: Context) -> Figures:
+    evidence, timing, time_us, gpu = context.evidence, context.evidence.timing, context.time_us, context.gpu
+    windows = [context.windows[place] for place in context.usable]
+    on_device = windows if gpu else []
+    gaps = [residual for residual, _ in residuals(context)]
+    offsets = context.offsets if context.gated else None
+    wall_us = middle(timing.wall_us)
+    gbps = None
+    if context.io_bytes and time_us and (evidence.declared_bytes or not exceeds_peak(context, context.io_bytes)):
+        gbps = context.io_bytes / time_us / 1e3
+    return Figures(
+        time_us=time_us,
+        clock=context.clock,
+        iqr_us=float(np.ptp(np.percentile(context.times_us, [25, 75]))) if context.times_us else None,
+        ci_us=median_interval(context.times_us) if context.times_us else None,
+        samples=len(context.times_us),
+        gated=context.gated,
+        events_us=middle(timing.events_us),
+        span_us=middle((window.span_ns if gpu else window.host_ns) / 1e3 for window in windows),
+        busy_us=middle(window.busy_ns / 1e3 for window in on_device),
+        kernel_sum_us=middle(window.kernel_sum_ns / 1e3 for window in on_device),
+        wall_us=wall_us,
+        offset_us=middle(offsets.of(window) for window in on_device if len(window.ops)) if offsets else None,
+        residual_us=middle(gaps),
+        worst_residual_us=max(gaps, key=abs, default=None),
+        kernels=median_low(window.kernels for window in on_device) if on_device else None,
+        io_bytes=context.io_bytes,
+        dram_bytes=sum(evidence.dram_bytes) if evidence.dram_bytes else None,
+        bandwidth_gbps=gbps,
+        peak_percent=100 * gbps * 1e9 / gpu.peak_bytes_per_s if gbps and gpu and gpu.peak_bytes_per_s else None,
+        items_per_s=evidence.items / wall_us * 1e6 if evidence.items and wall_us else None,
+        compile_s=evidence.compile_s,
+        peak_memory_bytes=evidence.peak_memory_bytes,
+    )
+
+
+def time_on(case: Figures, clock: Clock) -> float | None:
+    return {"span": case.span_us, "busy": case.busy_us, "wall": case.wall_us, "host": case.time_us}[clock]
+
+
+def shared_clock(cases: Sequence[Figures]) -> Clock:
+    """A ratio never mixes two clocks. An ungated span is mostly the tracer's, so busy time serves all."""
+    clocks = {case.clock for case in cases}
+    return "host" if "host" in clocks else "span" if clocks == {"span"} else "busy"
+
+
+def with_speedups(cases: list[CaseResult]) -> list[CaseResult]:
+    """Over eager, between valid cases only, and on one clock for a whole group."""
+    groups: dict[str, list[CaseResult]] = {}
+    for case in cases:
+        if case.verdict == "valid":
+            groups.setdefault(case.group, []).append(case)
+    updated = {}
+    for members in groups.values():
+        clock = shared_clock(members)
+        base = next((time_on(case, clock) for case in members if case.executor == "eager"), None)
+        for case in members:
+            if base and (time_us := time_on(case, clock)):
+                updated[case.id] = case.model_copy(update={"speedup": base / time_us, "speedup_clock": clock})
+    return [updated.get(case.id, case) for case in cases]

@@ -1,0 +1,43 @@
+"""Gradients that are left over from one step to the next."""
+
+from collections.abc import Iterator
+
+from profharness.checks.context import Check
+from profharness.model.evidence import Gradients
+from profharness.model.finding import Finding
+from profharness.model.run import Gpu
+from profharness.model.units import duration, plural, size
+
+
+def grad_accumulation(gradients: Gradients | None, time_us: float | None, gpu: Gpu | None) -> Iterator[Finding]:
+    if gradients is None or not (gradients.accumulating or gradients.zeroed):
+        return
+    cost, bias = "", None
+    if time_us and gpu and gpu.peak_bytes_per_s:
+        added_us = 3 * gradients.size_bytes / gpu.peak_bytes_per_s * 1e6  # read two tensors, write one
+        if added_us < time_us:
+            bias = 100 * added_us / (time_us - added_us)
+            cost = f" At peak bandwidth that alone takes {duration(added_us)}, which adds {bias:.0f}%."
+    left = gradients.accumulating
+    state = "left from the step before" if left else "that were zeroed rather than removed"
+    yield Finding(
+        id="grad-accumulation",
+        severity="error" if left else "note",
+        evidence=f"The backward pass adds into {plural(left or gradients.zeroed, 'gradient')} "
+        f"({size(gradients.size_bytes)}) {state}.{cost}",
+        cause="A leaf's .grad survives between steps, so autograd runs one more addition for each, and that is "
+        "timed as if it were part of the backward pass.",
+        remedy="Set each .grad to None between steps: in reset=, or with do_bench's grad_to_none. "
+        "A Call with --pass backward does it for you.",
+        numbers={"leaves": left or gradients.zeroed, "gradient_bytes": gradients.size_bytes},
+        bias_percent=bias,
+    )
+
+
+CHECKS = [
+    Check(
+        "grad-accumulation",
+        lambda case: grad_accumulation(case.evidence.gradients, case.time_us, case.gpu),
+        ("gradients",),
+    )
+]

@@ -1,0 +1,134 @@
+"""From a case's evidence and its worker's trace to a verdict."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from profharness.checks import activity, bandwidth, clocks, executors, gradients, machine, results, stability
+from profharness.checks.causes import settle
+from profharness.checks.clocks import OUTLIER_SHARE
+from profharness.checks.context import Check, Context
+from profharness.checks.figures import figures_of
+from profharness.checks.offsets import calibrate
+from profharness.checks.timeline import Timeline
+from profharness.model import ranges
+from profharness.model.evidence import Case
+from profharness.model.finding import Finding
+from profharness.model.result import CaseResult, Outcome, Tolerances, Verdict, verdict_of
+from profharness.model.run import Run, WorkerRecord
+from profharness.model.trace import Trace
+
+CHECKS = [
+    check
+    for family in (clocks, activity, gradients, results, executors, bandwidth, stability, machine)
+    for check in family.CHECKS
+]
+
+
+class Judge:
+    """Judges the cases of one worker."""
+
+    def __init__(self, run: Run, worker: WorkerRecord | None, trace: Trace | None, tolerances: Tolerances) -> None:
+        self._run, self._tolerances = run, tolerances
+        self._timeline = Timeline(trace) if trace else None
+        self._offsets = calibrate(self._timeline, run.id, worker.calibration_us) if self._timeline and worker else None
+        self._gpu = run.machine.gpu
+        if self._gpu and not self._gpu.peak_bytes_per_s and trace and trace.gpu:
+            self._gpu = self._gpu.model_copy(update={"peak_bytes_per_s": trace.gpu.peak_bytes_per_s})
+
+    def context(self, case: Case) -> tuple[Context, Finding | None]:
+        """The second is why the trace cannot be used for this case, if it cannot."""
+        assert case.evidence
+        timing, timeline = case.evidence.timing, self._timeline
+        windows = timeline.steps(ranges.step_range(self._run.id, case.spec.id)) if timeline else []
+        gap = self._trace_gap(case, len(windows), len(timing.events_us if self._gpu else timing.host_us))
+        usable = [] if gap else windows
+        return Context(case.spec, case.evidence, self._gpu, self._tolerances, timeline, self._offsets, usable), gap
+
+    def _trace_gap(self, case: Case, steps: int, samples: int) -> Finding | None:
+        timeline = self._timeline
+        if timeline is None:
+            return _gap("The run has no trace for this case.", "The tracer wrote none, or the file was removed.")
+        if not steps and any(name.startswith(f"{case.spec.id} (run ") for name in timeline.own_range_names()):
+            return _gap("The trace's ranges carry another run's id.", "Files of two runs have been mixed.")
+        if steps != samples or not samples:
+            return _gap(f"The trace has {steps} step ranges for {samples} samples.", "The tracer lost ranges.")
+        if self._gpu and timeline.trace.ops.empty:
+            cause = "The tracer could not attach to CUDA: it may be older than the driver, or another profiler ran."
+            return _gap("The trace has no GPU activity at all.", cause, "missing-activity")
+        assert case.evidence
+        if len(case.evidence.timing.gate_expired) == samples:
+            return _gap("The gate timed out in every iteration.", "The step began to wait for the GPU after warm-up.")
+        return None
+
+    def judge(self, case: Case, waivers: Mapping[str, str]) -> CaseResult:
+        if case.status != "measured" or case.evidence is None:
+            return unmeasured(case)
+        context, gap = self.context(case)
+        findings = [gap] if gap else []
+        outcomes: dict[str, Outcome] = {}
+        for check in CHECKS:
+            outcomes[check.id] = _readiness(check, context)
+            if outcomes[check.id] == "passed" and (found := list(check.run(context))):
+                outcomes[check.id] = "unknown" if found[0].undecided else "found"
+                findings += found
+        findings = settle([*findings, *_failed_probes(context)], {**case.spec.waivers, **waivers})
+        return CaseResult(
+            **dict(figures_of(context)),
+            **_identity(case),
+            verdict=verdict_of(findings),
+            findings=findings,
+            checks=outcomes,
+            proof=case.evidence.proof,
+        )
+
+    def slipped_the_gate(self, case: Case) -> bool:
+        """Whether a gated case has to be timed again without the gate, which holds one stream only."""
+        context, _ = self.context(case)
+        timing = context.evidence.timing
+        if not timing.gated or any(len(ops) for ops in context.escaped):
+            return False
+        if context.evidence.proof and context.evidence.proof.compiling_steps:
+            return False  # it is the compiler that outlasts the gate, and that is to be reported
+        early = sum(0 < window.first_ns < (window.gate_end_ns or 0) for window in context.windows)
+        return early > 0 or len(timing.gate_expired) > OUTLIER_SHARE * len(timing.events_us)
+
+
+def unmeasured(case: Case) -> CaseResult:
+    verdicts: dict[str, Verdict] = {"failed": "failed", "skipped": "skipped"}
+    reason = case.reason or "not measured: the run was interrupted"
+    return CaseResult(**_identity(case), verdict=verdicts.get(case.status, "unknown"), reason=reason)
+
+
+def _identity(case: Case) -> dict[str, Any]:
+    spec = case.spec
+    fields = spec.model_dump(include={"workload", "params", "pass_name", "executor", "l2"})
+    return {"id": spec.id, "group": spec.group, **fields}
+
+
+def _gap(evidence: str, cause: str, finding_id: str = "missing-evidence") -> Finding:
+    remedy = "Profile again; the worker's log in the run folder may say more."
+    return Finding(id=finding_id, severity="warning", undecided=True, evidence=evidence, cause=cause, remedy=remedy)
+
+
+def _readiness(check: Check, context: Context) -> Outcome:
+    """`passed` means that the check can run."""
+    if not check.applies(context):
+        return "not applicable"
+    evidence = context.evidence
+    derived = {
+        "trace": context.windows or None,
+        "bytes": context.io_bytes,
+        "peak": context.gpu and context.gpu.peak_bytes_per_s,
+    }
+    absent = {name for name in check.needs if (derived[name] if name in derived else getattr(evidence, name)) is None}
+    if not absent:
+        return "passed"
+    return "unknown" if absent & {"trace", *evidence.tried} else "not checked"
+
+
+def _failed_probes(context: Context) -> Iterator[Finding]:
+    evidence = context.evidence
+    for name in evidence.tried:
+        if getattr(evidence, name, True) is None:
+            failure = evidence.failures.get(name, "it is absent from the run")
+            yield _gap(f"The evidence on {name} is missing.", f"Its probe was tried and failed: {failure}.")

@@ -1,0 +1,46 @@
+"""Whether the GPU was at full speed, and ours alone."""
+
+from collections.abc import Iterator
+
+from profharness.checks.context import Check, Context, on_gpu
+from profharness.model.finding import Finding
+
+THROTTLE_SHARE = 0.02
+
+
+def throttled(context: Context) -> Iterator[Finding]:
+    readings = context.evidence.readings or []
+    slow = [each for each in readings if each.throttles and each.sm_mhz < (1 - THROTTLE_SHARE) * each.max_sm_mhz]
+    # The reading before the first sample, and often the next, still show the previous case's load.
+    if slow and (slow[-1] is readings[-1] or 2 * len(slow) > len(readings)):
+        slowest = min(slow, key=lambda each: each.sm_mhz)
+        reasons = ", ".join(sorted({reason for each in slow for reason in each.throttles}))
+        yield Finding(
+            id="throttled",
+            severity="warning",
+            evidence=f"In {len(slow)} of {len(readings)} readings the SM clock was held down ({reasons}), to as "
+            f"little as {slowest.sm_mhz} of {slowest.max_sm_mhz} MHz. All samples are kept.",
+            cause="The GPU hit a power or temperature limit, so compute-bound work is slower than in a short burst, "
+            f"by up to {slowest.max_sm_mhz / max(slowest.sm_mhz, 1) - 1:.0%}.",
+            remedy="Sustained load meets the same limit. Compare only with times taken on the same GPU and data.",
+            numbers={"sm_mhz": slowest.sm_mhz, "max_sm_mhz": slowest.max_sm_mhz},
+        )
+
+
+def shared_gpu(context: Context) -> Iterator[Finding]:
+    assert context.evidence.neighbours
+    if count := context.evidence.neighbours.count:
+        yield Finding(
+            id="shared-gpu",
+            severity="warning",
+            evidence=f"{count} other {'process has' if count == 1 else 'processes have'} a context on this GPU.",
+            cause="Processes take turns on a GPU, and another's turn can fall inside a step.",
+            remedy="Stop it (nvidia-smi lists it), or choose an idle GPU with --device cuda:N.",
+            numbers={"processes": count},
+        )
+
+
+CHECKS = [
+    Check("throttled", throttled, ("readings",), on_gpu),
+    Check("shared-gpu", shared_gpu, ("neighbours",), on_gpu),
+]

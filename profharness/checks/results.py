@@ -1,0 +1,112 @@
+"""Whether the step computes the right thing, from inputs worth computing on."""
+
+from collections.abc import Iterator
+
+from profharness.checks.context import Check, Context
+from profharness.model.evidence import Difference, InputState
+from profharness.model.finding import Finding
+
+RMS_FACTOR = 2.0
+RMS_FACTOR_HALF = 3.0
+WORST_FACTOR = 10.0
+BLOWN_UP_SHARE = 0.01
+ZERO_SHARE = 0.99
+
+
+def is_wrong(difference: Difference) -> bool:
+    """The worst element is judged too: a few wrong rows of a large tensor hardly move its RMS error."""
+    error, eager = difference.error, difference.eager_error
+    if error is None or eager is None:
+        return True
+    factor = RMS_FACTOR if difference.dtype in ("float32", "float64", "complex64", "complex128") else RMS_FACTOR_HALF
+    # Eager can be exact by luck, and nobody can be held to less than the format's own rounding.
+    rms_allowed = factor * max(eager.rms, difference.rounding / 4)
+    return error.rms > rms_allowed or error.worst > WORST_FACTOR * max(eager.worst, difference.rounding)
+
+
+def wrong_result(context: Context) -> Iterator[Finding]:
+    accuracy = context.evidence.accuracy
+    assert accuracy
+    if wrong := [each for each in accuracy.differences if is_wrong(each)]:
+        first, numbers = wrong[0], {"wrong_tensors": float(len(wrong))}
+        evidence = f"The {first.name} {first.structure}."
+        if first.error and first.eager_error:
+            numbers |= {"differing": first.differing, "elements": first.elements}
+            evidence = (
+                f"The {first.name} differs from eager's in {first.differing} of {first.elements} elements, first at "
+                f"{first.first_index}. Against float64 its RMS error is {first.error.rms:.3g} and its worst "
+                f"{first.error.worst:.3g}; eager's are {first.eager_error.rms:.3g} and {first.eager_error.worst:.3g}."
+            )
+        yield Finding(
+            id="wrong-result",
+            severity="error",
+            evidence=evidence + (f" {len(wrong)} of {accuracy.compared} results are wrong." if wrong[1:] else ""),
+            cause="The executor computes something other than eager does, by more than rounding explains.",
+            remedy="Fix the result before comparing speeds. Look first at masks, the last block and the "
+            "accumulator's dtype.",
+            numbers=numbers,
+        )
+    elif accuracy.undecidable:
+        yield Finding(
+            id="accuracy-undecided",
+            severity="warning",
+            undecided=True,
+            evidence=f"The results differ from eager's, and {accuracy.undecidable}.",
+            cause="There is no reference that could tell a right result from a wrong one.",
+            remedy="Pass deterministic=Call(...), the same call with p=0 or a fixed mask, to check accuracy on. "
+            "Or waive this finding.",
+        )
+
+
+def stale_output(context: Context) -> Iterator[Finding]:
+    assert context.evidence.freshness
+    if stale := context.evidence.freshness.stale:
+        yield Finding(
+            id="stale-output",
+            severity="error",
+            evidence=f"With new values in the inputs, the {', '.join(stale[:3])} stayed the same, bit for bit.",
+            cause="The step returns an answer that it kept from an earlier call, so the work is not being timed.",
+            remedy="Remove the cache, or clear it in reset=.",
+            numbers={"stale_results": len(stale)},
+        )
+
+
+def _degeneracy(state: InputState) -> str | None:
+    """What an input is like after one step is what the function makes of it, as with a fill: no fault."""
+    (_, nan_once, nan_last), (_, infinite_once, infinite_last) = state.nan, state.infinite
+    if state.nan[0] > 0 and (not state.written or nan_once > 0):
+        return f"starts with {state.nan[0]:.0%} NaN"
+    if state.infinite[0] > ZERO_SHARE and not state.written:
+        return "starts as infinities"
+    if nan_last + infinite_last - nan_once - infinite_once > BLOWN_UP_SHARE:
+        return f"is {nan_last + infinite_last:.0%} infinite or NaN after the last step"
+    if state.zero[-1] > ZERO_SHARE > state.zero[1]:
+        return "has decayed to zeros after the last step"
+    return None
+
+
+def degenerate_inputs(context: Context) -> Iterator[Finding]:
+    states = context.evidence.inputs or []
+    problems = [(state, problem) for state in states if (problem := _degeneracy(state))]
+    # Biases and optimizer states start at zero in earnest, so zeros count only when they are the bulk.
+    zeros = [state for state in states if state.zero[0] > ZERO_SHARE and not state.written]
+    if 3 * sum(state.size_bytes for state in zeros) > sum(state.size_bytes for state in states):
+        problems.append((zeros[0], "is all zeros"))
+    if problems:
+        state, problem = problems[0]
+        yield Finding(
+            id="degenerate-inputs",
+            severity="warning",
+            evidence=f"Input {state.name} {problem}.",
+            cause=("The step updates it in place, again and again. " if state.written else "")
+            + "Uniform bits draw less power and can take other code paths, so they run faster than real data.",
+            remedy="Restore it in reset=." if state.written else "Fill it with random values, as torch.randn does.",
+            numbers={"inputs": len(problems)},
+        )
+
+
+CHECKS = [
+    Check("wrong-result", wrong_result, ("accuracy",), lambda case: case.spec.executor != "eager"),
+    Check("stale-output", stale_output, ("freshness",)),
+    Check("degenerate-inputs", degenerate_inputs, ("inputs",)),
+]

@@ -1,0 +1,91 @@
+"""Whether the samples describe one steady state."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+
+from profharness.checks.context import Check, Context, on_gpu
+from profharness.model.finding import Finding
+from profharness.model.stats import median_interval
+from profharness.model.units import duration, size
+
+DRIFT_SHARE = 0.03
+DRIFT_SHARE_CPU = 0.25
+DRIFT_Z = 3.3  # two-sided p of 0.001
+NOISY_SHARE = 0.02
+NOISY_SHARE_CPU = 0.1
+NOISY_SPREAD = 10
+SMALLEST_US = 0.25
+
+
+def _rank_z(early: Sequence[float], late: Sequence[float]) -> float:
+    """The Mann-Whitney statistic of two samples of one size, in standard deviations."""
+    count = len(early)
+    balance = float(np.sign(np.subtract.outer(late, early)).sum()) / 2
+    return balance / math.sqrt(count * count * (2 * count + 1) / 12)
+
+
+def drift(times_us: Sequence[float], share: float = DRIFT_SHARE) -> Iterator[Finding]:
+    third = min(len(times_us) // 3, 1000)
+    if third < 5:
+        return
+    early, late = times_us[:third], times_us[-third:]
+    first, last = median(early), median(late)
+    if first and abs(last - first) > max(share * first, SMALLEST_US) and abs(_rank_z(early, late)) > DRIFT_Z:
+        yield Finding(
+            id="drift",
+            severity="warning",
+            evidence=f"The first {third} samples have a median of {duration(first)}, and the last {third} of "
+            f"{duration(last)} ({last / first - 1:+.1%}).",
+            cause="The step's work changes as it goes, as with a growing cache, or the machine is heating up or "
+            "had not warmed up. The median depends on how long one samples.",
+            remedy="Restore the step's state in reset=.",
+            numbers={"first_us": first, "last_us": last},
+            bias_percent=100 * (median(times_us) / first - 1),
+        )
+
+
+def noisy(times_us: Sequence[float], share: float = NOISY_SHARE) -> Iterator[Finding]:
+    if not times_us:
+        return
+    middle, (low, high) = median(times_us), median_interval(times_us)
+    lower, upper = map(float, np.percentile(times_us, [25, 75]))
+    allowed = max(share * middle, SMALLEST_US)
+    if (high - low) / 2 > allowed or upper - lower > NOISY_SPREAD * allowed:
+        yield Finding(
+            id="noisy",
+            severity="warning",
+            evidence=f"From {len(times_us)} samples the median is between {duration(low)} and {duration(high)}, "
+            f"and the middle half runs from {duration(lower)} to {duration(upper)}.",
+            cause="The step's time varies too much for its median to settle small differences.",
+            remedy="Raise --max-time, and make sure that nothing else is using the machine.",
+            numbers={"low_us": low, "high_us": high, "iqr_us": upper - lower},
+        )
+
+
+def memory_growth(context: Context) -> Iterator[Finding]:
+    points = context.evidence.memory or []
+    if len(points) > 2:
+        points = points[1:]  # the first was read before any sample
+    rises = [later[1] > earlier[1] for earlier, later in pairwise(points)]
+    if rises and sum(rises) > len(rises) / 2 and points[-1][1] > points[0][1]:
+        steps, grown = points[-1][0] - points[0][0], points[-1][1] - points[0][1]
+        yield Finding(
+            id="memory-growth",
+            severity="warning",
+            evidence=f"Allocated memory grew by {size(grown)} over {steps} steps, {size(grown / steps)} a step.",
+            cause="Each step keeps something alive, such as its output or a loss with its graph. The allocator "
+            "must then call cudaMalloc inside the samples, and will run out in the end.",
+            remedy="Drop or detach what the step keeps, or clear it in reset=.",
+            numbers={"bytes_per_step": grown / steps},
+        )
+
+
+CHECKS = [
+    Check("drift", lambda case: drift(case.times_us, DRIFT_SHARE if case.gpu else DRIFT_SHARE_CPU), ("trace",)),
+    Check("noisy", lambda case: noisy(case.times_us, NOISY_SHARE if case.gpu else NOISY_SHARE_CPU), ("trace",)),
+    Check("memory-growth", memory_growth, ("memory",), on_gpu),
+]

@@ -1,0 +1,157 @@
+"""A trace cut into the windows that someone timed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from profharness.model import ranges
+from profharness.model.attribution import attribute, slices
+from profharness.model.trace import KINDS, NO_LAUNCH, ROLES, Trace
+
+Rows = npt.NDArray[Any]
+"""Rows of one of a trace's frames, with each category as its code. Frames are too slow to slice often."""
+
+KERNEL = KINDS.index("kernel")
+
+
+def with_role(calls: Rows, role: str) -> Rows:
+    return np.asarray(calls[calls["role"] == ROLES.index(role)])
+
+
+@dataclass(frozen=True)
+class Window:
+    """One timed step: what was launched in it, and what went on around it."""
+
+    process: int
+    host_ns: int
+    ops: Rows
+    calls: Rows
+    kernels: int
+    kernel_sum_ns: int
+    busy_ns: int
+    first_ns: int
+    last_ns: int
+    start_call: tuple[int, int] | None
+    """Start and end of the call that recorded the start event."""
+    stop_call: tuple[int, int] | None
+    gate_end_ns: int | None
+    late_ops: Rows
+    """Launched after the step returned, by a thread that it left running."""
+    foreign_ops: Rows
+    """Running on the same GPU during the step, though launched by something else."""
+    orphans: int
+    """Operations that ran meanwhile, with no record of their launch."""
+
+    @property
+    def span_ns(self) -> int:
+        return self.last_ns - self.first_ns
+
+    @cached_property
+    def unanswered(self) -> tuple[int, int]:
+        """The launches, and the transfers, that left no operation in the trace."""
+        recorded = set(self.ops["correlation"].tolist())
+        launches, transfers = (
+            sum(each not in recorded for each in with_role(self.calls, role)["correlation"].tolist())
+            for role in ("launch", "transfer")
+        )
+        return launches, transfers
+
+
+def _rows(frame: pd.DataFrame) -> Rows:
+    codes = {str(name): frame[name].cat.codes for name in frame.select_dtypes("category")}
+    return np.asarray(frame.assign(**codes).to_records(index=False).view(np.ndarray))
+
+
+class Timeline:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self._ops, self._calls = _rows(trace.ops), _rows(trace.calls)
+        self._gate = self.op_names.index(ranges.GATE_KERNEL) if ranges.GATE_KERNEL in self.op_names else -1
+        self._by_start = np.argsort(self._ops["start"], kind="stable")
+        self._starts = self._ops["start"][self._by_start]
+        self._reached = np.maximum.accumulate(self._ops["end"][self._by_start])
+        self._own = trace.ranges[trace.ranges["domain"] == ranges.DOMAIN]
+        self._iterations = self._own[self._own["name"] == ranges.ITERATION]
+
+    @cached_property
+    def op_names(self) -> list[str]:
+        return list(self.trace.ops["name"].cat.categories)
+
+    @cached_property
+    def call_names(self) -> list[str]:
+        return list(self.trace.calls["name"].cat.categories)
+
+    @cached_property
+    def links(self) -> dict[tuple[int, int], tuple[int, int]]:
+        """The stream and event of a record or wait call, by its process and correlation id."""
+        rows = self.trace.links[["process", "correlation", "stream", "event"]].to_numpy().tolist()
+        return {(process, correlation): (stream, event) for process, correlation, stream, event in rows}
+
+    def own_range_names(self) -> list[str]:
+        return list(self._own["name"].unique())
+
+    def steps(self, name: str) -> list[Window]:
+        """The harness's step ranges of that name, each seen within its iteration."""
+        steps = self._own[self._own["name"] == name]
+        if self._iterations.empty:
+            return self.windows(steps, steps)
+        around = np.searchsorted(self._iterations["start"].to_numpy(), steps["start"].to_numpy(), "right") - 1
+        return self.windows(steps, self._iterations.iloc[np.maximum(around, 0)])
+
+    def windows(self, steps: pd.DataFrame, surroundings: pd.DataFrame) -> list[Window]:
+        """`surroundings` has, for each step, a wider interval that holds its events and its gate."""
+        ops, calls = self.trace.ops, self.trace.calls
+        columns: dict[Any, Any] = {
+            **attribute(ops, steps).to_dict("list"),
+            **steps[["process", "thread", "start", "end"]].to_dict("list"),
+            **dict(zip(("call_low", "call_high"), slices(calls, "start", steps), strict=True)),
+            **dict(zip(("wide_low", "wide_high"), slices(ops, "launch", surroundings), strict=True)),
+            **dict(zip(("wide_call_low", "wide_call_high"), slices(calls, "start", surroundings), strict=True)),
+        }
+        rows = zip(*columns.values(), strict=True)
+        return [self._window(dict(zip(columns, row, strict=True))) for row in rows]
+
+    def _window(self, at: dict[str, int]) -> Window:
+        ops = self._ops[at["low"] : at["high"]]
+        earlier = self._ops[at["wide_low"] : at["low"]]
+        gates = earlier["end"][earlier["name"] == self._gate]
+        gate_end = int(gates[-1]) if len(gates) else None
+        before = self._records(at["wide_call_low"], at["call_low"], at["thread"])
+        after = self._records(at["call_high"], at["wide_call_high"], at["thread"])
+        opened = at["start"] if gate_end is None else gate_end
+        places = self._running(min(opened, at["first_ns"] or opened), at["last_ns"])
+        others = self._ops[places[(places < at["low"]) | (places >= max(at["high"], at["wide_high"]))]]
+        others = others[(others["name"] != self._gate) & np.isin(others["device"], ops["device"][:1])]
+        orphaned = (others["launch"] == NO_LAUNCH) & (others["process"] == at["process"])
+        return Window(
+            process=at["process"],
+            host_ns=at["end"] - at["start"],
+            ops=ops,
+            calls=self._calls[at["call_low"] : at["call_high"]],
+            kernels=at["kernels"],
+            kernel_sum_ns=at["kernel_sum_ns"],
+            busy_ns=at["busy_ns"],
+            first_ns=at["first_ns"],
+            last_ns=at["last_ns"],
+            start_call=before[-1] if before else None,
+            stop_call=after[0] if after else None,
+            gate_end_ns=gate_end,
+            late_ops=self._ops[at["high"] : at["wide_high"]],
+            foreign_ops=others[~orphaned],
+            orphans=int(orphaned.sum()),
+        )
+
+    def _records(self, low: int, high: int, thread: int) -> list[tuple[int, int]]:
+        records = with_role(self._calls[low:high], "record")
+        mine = records[records["thread"] == thread]
+        return list(zip(mine["start"].tolist(), mine["end"].tolist(), strict=True))
+
+    def _running(self, start_ns: int, end_ns: int) -> Rows:
+        """The places in `ops` of all that runs at some time in the interval."""
+        low, high = np.searchsorted(self._reached, start_ns, "right"), np.searchsorted(self._starts, end_ns)
+        places = self._by_start[low:high]
+        return places[self._ops["end"][places] > start_ns]

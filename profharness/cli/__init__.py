@@ -1,0 +1,52 @@
+"""The command line: a thin file for each command, which imports the heavy parts only when it runs."""
+
+import signal
+import sys
+
+import typer
+
+from profharness import __version__
+from profharness.cli import doctor, listing, profile, validate
+from profharness.model.errors import ProfharnessError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command("profile")(profile.command)
+app.command("validate")(validate.command)
+app.command("doctor")(doctor.command)
+app.command("list")(listing.command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"profharness {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Show the version."),
+) -> None:
+    """Time PyTorch code, and check each number against an Nsight Systems trace.
+
+    Exit codes: 0 valid, 1 invalid, 2 wrong usage or unreadable input, 3 unknown or failed.
+    """
+
+
+def main() -> None:
+    # A cancelled CI job gets the same clean-up as Ctrl-C.
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        app(prog_name="profharness")
+    except ProfharnessError as error:
+        print(f"profharness: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:  # a full disk, a folder that may not be written
+        print(f"profharness: {error}", file=sys.stderr)
+        sys.exit(ProfharnessError.exit_code)

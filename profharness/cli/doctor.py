@@ -1,0 +1,24 @@
+from typing import Annotated
+
+from typer import Exit, Option
+
+from profharness.cli import options
+
+
+def command(
+    nsys: options.NsysPath = None,
+    install_nsys: Annotated[
+        bool, Option("--install-nsys", help="Only install nsys, from conda-forge (1.5 GB), if none is found.")
+    ] = False,
+) -> None:
+    """Say what is ready on this machine, and how to get the rest."""
+    from profharness.cli.output import show
+    from profharness.reports.readiness import render_readiness
+    from profharness.run.readiness import ensure_nsys, readiness
+
+    if install_nsys:
+        ensure_nsys(nsys)
+        return
+    parts = readiness(nsys)
+    show(render_readiness(parts))
+    raise Exit(3 if any(part.essential and not part.ready for part in parts) else 0)

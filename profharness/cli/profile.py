@@ -1,0 +1,65 @@
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from profharness.cli import options
+
+INTERRUPTED = 130
+
+
+def command(
+    workloads: Annotated[list[str], Argument(help="Built-in names, such as rope_bwd, or file.py[:function].")],
+    executor: Annotated[
+        list[str] | None, Option("--executor", "-e", help="[default: eager,compile,thunder and any variants]")
+    ] = None,
+    pass_: Annotated[list[str] | None, Option("--pass", help="inference, forward, backward or train.")] = None,
+    param: Annotated[list[str] | None, Option("--param", "-p", metavar="NAME=V1,V2", help="Values to sweep.")] = None,
+    device: options.Device = "auto",
+    output: options.Output = None,
+    l2: Annotated[str | None, Option(help="cold (the default) flushes L2 before each step; warm does not.")] = None,
+    timeout: Annotated[float, Option(help="Seconds that a case may take, compilation included.")] = 600,
+    max_time: Annotated[float, Option(help="Seconds of sampling for a case, at most.")] = 1.0,
+    min_samples: Annotated[int, Option(help="Samples to take at least, time allowing.")] = 30,
+    precision_percent: Annotated[float, Option(help="Stop once the median is known this closely.")] = 0.5,
+    nsys: options.NsysPath = None,
+    keep_report: Annotated[
+        bool, Option("--keep-report", help="Keep the raw .nsys-rep. It holds environment variables: do not share it.")
+    ] = False,
+    tolerance_us: options.ToleranceUs = None,
+    ungated_tolerance_us: options.UngatedToleranceUs = None,
+    tolerance_percent: options.TolerancePercent = None,
+    waive: options.Waive = None,
+    form: options.FormatOption = options.Format.table,
+    verbose: options.Verbose = False,
+) -> None:
+    """Measure workloads under nsys, and say whether each number holds."""
+    from profharness.cli.output import progress, show_result
+    from profharness.run.profiling import Interrupted, profile
+
+    try:
+        with progress(form) as listener:
+            result = profile(
+                *workloads,
+                executors=executor or (),
+                passes=pass_ or (),
+                params=options.parameters(param),
+                device=device,
+                output=output,
+                l2=l2,
+                timeout=timeout,
+                max_time=max_time,
+                min_samples=min_samples,
+                precision_percent=precision_percent,
+                nsys=nsys,
+                keep_report=keep_report,
+                tolerance_us=tolerance_us,
+                ungated_tolerance_us=ungated_tolerance_us,
+                tolerance_percent=tolerance_percent,
+                waive=options.waivers(waive),
+                _listener=listener,
+            )
+        code = result.exit_code
+    except Interrupted as interruption:
+        result, code = interruption.result, INTERRUPTED
+    show_result(result, form, verbose, with_machine=False)
+    raise Exit(code)

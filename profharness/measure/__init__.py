@@ -1,0 +1,1 @@
+"""Everything that imports torch. It runs in processes of its own, and records without judging."""

@@ -1,0 +1,197 @@
+"""One case in a worker: prepared before the capture, then sampled during it."""
+
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+import torch
+
+from profharness.measure import executors, sources
+from profharness.measure.compile_watch import CompileWatch, dynamo_compilations
+from profharness.measure.executors.record import Wrapped
+from profharness.measure.inputs import Inputs
+from profharness.measure.nvml import Monitor
+from profharness.measure.probes.accuracy import probe_accuracy
+from profharness.measure.probes.freshness import probe_freshness
+from profharness.measure.probes.gradients import probe_gradients
+from profharness.measure.probes.input_health import Health, health, input_states
+from profharness.measure.probes.iobytes import probe_iobytes
+from profharness.measure.routines import CallRoutine, Routine, StepRoutine
+from profharness.measure.sampling import warm_up
+from profharness.measure.series import Series
+from profharness.measure.timers import Timer
+from profharness.measure.tracebacks import summarise
+from profharness.model.errors import SetupError
+from profharness.model.evidence import Accuracy, Evidence, Proof
+from profharness.model.spec import CaseSpec, Sampling
+from profharness.model.workload import Call, Step
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What the cases of one worker share."""
+
+    run_id: str
+    timer: Timer
+    monitor: Monitor | None
+    sampling: Sampling
+
+
+class Measurement:
+    def __init__(self, spec: CaseSpec, built: Call | Step, bench: Bench, alone: bool) -> None:
+        self.spec, self._built, self._bench, self._alone = spec, built, bench, alone
+        self._found: dict[str, Any] = {"tried": [], "failures": {}, "seconds": {}}
+        self._watch = CompileWatch()
+        self._written: list[str] = []
+        self._health: list[Health] = []
+        self._routine: Routine
+        if isinstance(built, Step):
+            self._wrapped, self._routine = Wrapped(built.fn), StepRoutine(built)
+        else:
+            self._wrapped, self._routine = self._through_executor(built)
+        self._series = Series(spec, self._routine, bench.timer, bench.monitor, self._counts)
+
+    def _through_executor(self, call: Call) -> tuple[Wrapped, CallRoutine]:
+        device, name = self._bench.timer.device, self.spec.executor
+        if name in call.variants:
+            wrapped = Wrapped(call.variants[name])
+        elif executors.is_registered(name):
+            executor, options = executors.choose(name)
+            wrapped = executor.wrap(call.fn, device, **options)
+        else:
+            raise SetupError(f"{self.spec.group} has no variant named {name}")
+        return wrapped, CallRoutine(Inputs(call, device), wrapped.fn, self.spec.pass_name, wrapped.begin)
+
+    def _counts(self) -> tuple[int, int]:
+        return dynamo_compilations() + self._wrapped.compilations(), self._wrapped.uncompiled_calls()
+
+    @property
+    def shares_compiled_code(self) -> bool:
+        """Whether Dynamo now holds graphs for the user's own functions, which a later case would inherit."""
+        totals, own = self._watch.totals, "graphs" in self._wrapped.proof(self.spec.pass_name).promises
+        return totals["graphs"] > own or bool(totals["breaks"] or totals["limit"])
+
+    def prepare(self, held_by_others: int) -> None:
+        """Everything that needs the tracer off: compiling, probing and wall time."""
+        routine = self._routine
+        with self._watch.watching(), self._phase("warm-up"):
+            held_by_others += self._save_inputs()
+            self._warm_up()
+            self._peak_memory(held_by_others)
+        with self._phase("probes"):
+            self._attempt("gradients", lambda: probe_gradients(routine))
+            if isinstance(routine, CallRoutine):
+                self._probe_call(routine)
+                routine.inputs.restore()
+                routine.inputs.forget()
+            gc.collect()
+            gc.freeze()  # keeps the collector's pauses in the samples short
+        with self._watch.watching(), self._phase("wall samples"):
+            self._series.take_untraced(self._bench.sampling)
+        routine.release()
+
+    def sample(self) -> Evidence:
+        routine, built = self._routine, self._built
+        with self._watch.watching(), self._phase("traced samples"):
+            self._series.take_traced(self._bench.run_id, self._bench.sampling)
+        observed = self._series.observations()
+        self._found |= {**observed, "tried": [*self._found["tried"], *observed]}
+        if isinstance(routine, CallRoutine):
+            inputs = routine.inputs
+            self._attempt("inputs", lambda: input_states(inputs, self._written, [*self._health, health(inputs)]))
+        self._attempt("proof", self._proof)
+        routine.release()
+        declared = built.io_bytes.get(self.spec.pass_name) if isinstance(built.io_bytes, Mapping) else built.io_bytes
+        return Evidence(
+            timing=self._series.timing(),
+            declared_bytes=declared and int(declared),
+            items=built.items and int(built.items),
+            **self._found,
+        )
+
+    def _save_inputs(self) -> int:
+        """Returns the memory that the copies take, which is not the case's own."""
+        if not isinstance(self._routine, CallRoutine):
+            return 0
+        inputs, timer = self._routine.inputs, self._bench.timer
+        before = timer.allocated_bytes()
+        inputs.save()
+        return timer.allocated_bytes() - before
+
+    def _warm_up(self) -> None:
+        routine, timer = self._routine, self._bench.timer
+
+        def step_us() -> float:
+            start = monotonic()  # the reset is in it, because that is where a backward pass compiles its forward
+            timer.wall_us(routine, cold=False)
+            return (monotonic() - start) * 1e6
+
+        warm = warm_up(step_us, lambda: self._counts()[0])
+        self._found["compile_s"] = warm.compile_s
+        self._series.warmup_steps = warm.steps
+
+    def _peak_memory(self, held_by_others: int) -> None:
+        timer = self._bench.timer
+        if timer.device.type == "cuda":
+            self._routine.release()
+            torch.cuda.reset_peak_memory_stats(timer.device)
+            timer.wall_us(self._routine, cold=False)
+            peak = torch.cuda.memory_stats(timer.device)["requested_bytes.all.peak"]
+            self._found["peak_memory_bytes"] = peak - held_by_others
+
+    def _probe_call(self, routine: CallRoutine) -> None:
+        inputs = routine.inputs
+        self._written = inputs.changed()
+        inputs.restore()
+        routine.reset(lambda: self._health.append(health(inputs)))
+        routine.step()
+        self._health.append(health(inputs) if self._written else self._health[0])
+        self._attempt("io_bytes", lambda: probe_iobytes(routine, self._written))
+        if any(tensor.is_floating_point() for tensor in inputs.named.values()):
+            self._attempt("freshness", lambda: probe_freshness(routine, self._rebuild))
+        if self.spec.executor != executors.EAGER.name:
+            self._attempt("accuracy", lambda: self._accuracy(routine))
+
+    def _accuracy(self, routine: CallRoutine) -> Accuracy:
+        twin = routine.inputs.call.deterministic
+        if twin is None:
+            return probe_accuracy(routine, self._written)
+        _, routine = self._through_executor(twin)
+        routine.inputs.save()
+        self._bench.timer.wall_us(routine, cold=False)
+        return probe_accuracy(routine, routine.inputs.changed())
+
+    def _rebuild(self) -> Inputs:
+        call = sources.build(self.spec, self._bench.timer.device)
+        assert isinstance(call, Call)
+        return Inputs(call, self._bench.timer.device)
+
+    def _proof(self) -> Proof:
+        proof, totals = self._wrapped.proof(self.spec.pass_name), self._watch.totals
+        seen = {
+            **self._series.compiler_activity(),
+            "recompile_limit_hit": totals["limit"] > 0,
+            "messages": proof.messages + self._watch.messages,
+        }
+        if proof.graphs is None and ("graphs" in proof.promises or totals["graphs"]):
+            seen |= {"graphs": totals["graphs"], "graph_breaks": totals["breaks"]}
+        return proof.model_copy(update=seen)
+
+    def _attempt(self, name: str, probe: Callable[[], object]) -> None:
+        """A probe that fails leaves a gap in the evidence; it does not cost the timing."""
+        self._found["tried"].append(name)
+        try:
+            self._found[name] = probe()
+        except Exception as error:
+            if isinstance(error, torch.OutOfMemoryError) and not self._alone:
+                raise
+            self._found["failures"][name] = summarise(error)
+
+    @contextmanager
+    def _phase(self, name: str) -> Iterator[None]:
+        start = monotonic()
+        yield
+        self._found["seconds"][name] = round(monotonic() - start, 4)

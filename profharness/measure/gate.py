@@ -1,0 +1,36 @@
+"""A kernel that holds a stream until the host has queued a whole step behind it."""
+
+from ctypes import addressof, byref, c_uint64, c_void_p
+from importlib import resources
+
+import torch
+
+from profharness.measure import driver
+from profharness.model.ranges import GATE_KERNEL
+
+
+class Gate:
+    def __init__(self, stream: torch.cuda.Stream) -> None:
+        self._pinned = torch.zeros(2, dtype=torch.int32, pin_memory=True)
+        self._flags = self._pinned.numpy()
+        self._stream = c_void_p(stream.cuda_stream)
+        self._address, self._timeout_ns = c_uint64(self._pinned.data_ptr()), c_uint64()
+        self._arguments = (c_void_p * 2)(addressof(self._address), addressof(self._timeout_ns))
+        module, self._kernel = c_void_p(), c_void_p()
+        ptx = resources.files("profharness.measure").joinpath("gate.ptx").read_bytes()
+        driver.call("cuModuleLoadData", byref(module), ptx)
+        driver.call("cuModuleGetFunction", byref(self._kernel), module, GATE_KERNEL.encode())
+
+    def close(self, timeout_s: float) -> None:
+        """The timeout frees a step that waits for the GPU, which would otherwise wait for ever."""
+        self._flags[:] = 0
+        self._timeout_ns.value = int(timeout_s * 1e9)
+        driver.call("cuLaunchKernel", self._kernel, 1, 1, 1, 1, 1, 1, 0, self._stream, self._arguments, None)
+
+    def open(self) -> None:
+        self._flags[0] = 1
+
+    @property
+    def expired(self) -> bool:
+        """Whether the last gate timed out. Read it after synchronising."""
+        return bool(self._flags[1])

@@ -1,0 +1,47 @@
+"""Answers `list` and `doctor`, in a process that has torch."""
+
+import inspect
+import sys
+from pathlib import Path
+
+from profharness.measure import executors, params, sources
+from profharness.measure.machine import choose_device, describe_machine
+from profharness.model.errors import SetupError
+from profharness.model.inventory import Entry, Inventory, Question
+
+
+def _workload(name: str) -> Entry:
+    workload = sources.Target(sources.BUILT_IN, name).workload
+    settings = {
+        parameter: list(params.declared(workload, parameter)) or [params.label(default)]
+        for parameter, default in params.defaults(workload).items()
+    }
+    return Entry(name=name, summary=(inspect.getdoc(workload.build) or "").partition("\n")[0], settings=settings)
+
+
+def take_inventory(probe: bool) -> Inventory:
+    try:
+        device, no_gpu = choose_device("cuda"), None
+    except SetupError as error:
+        device, no_gpu = choose_device("cpu"), str(error)
+    return Inventory(
+        machine=describe_machine(device),
+        no_gpu=no_gpu,
+        workloads=[_workload(name) for name in sources.workloads_in(sources.BUILT_IN)],
+        suites=sources.load_source(sources.BUILT_IN).SUITES,
+        executors=[
+            Entry(
+                name=executor.name,
+                summary=executor.summary,
+                settings={option: [str(default)] for option, default in executor.options.items()},
+                missing=executor.missing(device) if probe else None,
+            )
+            for executor in executors.registry().values()
+        ],
+    )
+
+
+def main() -> None:
+    question, answer = map(Path, sys.argv[1:])
+    inventory = take_inventory(Question.model_validate_json(question.read_bytes()).probe)
+    answer.write_text(inventory.model_dump_json(), "utf-8")

@@ -1,0 +1,61 @@
+"""A worker's line to its supervisor, and the worker's entry point. Nothing here waits for torch."""
+
+import faulthandler
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from profharness.model.evidence import Case
+from profharness.model.messages import JOB_FILE, JOURNAL_FILE, LOG_FILE, STACK_FILE, Job, Message
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("ab", buffering=0)
+
+    def send(self, message: Message) -> None:
+        self._file.write(message.model_dump_json().encode() + b"\n")
+
+    def working(self, case_id: str | None, doing: str) -> None:
+        self.send(Message(kind="working", case_id=case_id, doing=doing))
+
+    def ended(self, case: Case) -> None:
+        self.send(Message(kind="ended", case=case))
+
+
+def _die_with(supervisor: psutil.Process) -> None:
+    """A supervisor that is killed outright cannot clean up, and nsys stands between it and us."""
+    try:
+        while supervisor.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
+    finally:
+        for child in psutil.Process().children(recursive=True):
+            child.kill()
+        os._exit(1)
+
+
+def main() -> None:
+    """Runs in the folder that holds the job."""
+    job = Job.model_validate_json(Path(JOB_FILE).read_bytes())
+    log = os.open(LOG_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+    for stream in (1, 2):  # otherwise nsys mixes its progress bars in, and copies it all into its report
+        os.dup2(log, stream)
+    stack = os.open(STACK_FILE, os.O_WRONLY | os.O_CREAT, 0o644)
+    faulthandler.enable(stack)
+    faulthandler.register(signal.SIGUSR1, stack)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=_die_with, args=[psutil.Process(job.supervisor_pid)], daemon=True).start()
+    journal = Journal(Path(JOURNAL_FILE))
+    journal.send(Message(kind="started", pid=os.getpid()))
+
+    from profharness.measure.worker import work
+
+    work(job, journal)
+    journal.send(Message(kind="finished"))
+    sys.stdout.flush()
+    os._exit(0)  # the trace is complete; a workload's threads must not keep us, and teardown takes a second

@@ -1,0 +1,112 @@
+"""A workload's parameters as text, which is how they are typed, stored and shown."""
+
+import inspect
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from profharness.model.errors import UsageError, unknown_name
+from profharness.model.workload import Workload
+
+MAX_COMBINATIONS = 10_000
+_SHORT = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32", torch.float64: "fp64"}
+_DTYPES = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)} | {
+    name: dtype for dtype, name in _SHORT.items()
+}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def label(value: Any) -> str:
+    if isinstance(value, torch.dtype):
+        return _SHORT.get(value, str(value).removeprefix("torch."))
+    if isinstance(value, tuple | list):
+        return "x".join(map(label, value))
+    if value is None or isinstance(value, str | int | float):
+        return str(value)
+    text = str(getattr(value, "__name__", value))
+    # An address would differ between the process that plans and the one that measures.
+    return text if len(text) <= 60 and "0x" not in text and "\n" not in text else type(value).__name__
+
+
+def defaults(workload: Workload) -> dict[str, Any]:
+    """Every parameter that a user may set, with its default or `inspect.Parameter.empty`."""
+    return {
+        name: parameter.default
+        for name, parameter in inspect.signature(workload.build).parameters.items()
+        if name != "device" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+
+
+def declared(workload: Workload, name: str) -> dict[str, Any]:
+    """The values in the decorator, by label. Different values that share a label are numbered."""
+    values: dict[str, Any] = {}
+    for place, value in enumerate(workload.grid.get(name, ()), 1):
+        text = label(value)
+        repeated = text in values and repr(values[text]) == repr(value)
+        values[text if repeated or text not in values else f"{text}#{place}"] = value
+    return values
+
+
+def parse(workload: Workload, name: str, text: str) -> Any:
+    """The value that `text` stands for, read as the type of the parameter's declared values."""
+    known = declared(workload, name)
+    if text in known:
+        return known[text]
+    example = next(iter(known.values()), defaults(workload)[name])
+    if example is not inspect.Parameter.empty and text == label(example):
+        return example
+    try:
+        return _like(example, text)
+    except ValueError:
+        raise UsageError(f"parameter {name} takes values like {label(example)}, not {text!r}") from None
+    except TypeError:
+        raise unknown_name(f"value of {name}", text, known or [label(example)]) from None
+
+
+def _like(example: Any, text: str) -> Any:
+    if isinstance(example, torch.dtype):
+        dtype = text.lower().removeprefix("torch.")
+        if dtype not in _DTYPES:
+            raise unknown_name("dtype", text, _DTYPES)
+        return _DTYPES[dtype]
+    if isinstance(example, bool):
+        if text.lower() not in _BOOLEANS:
+            raise ValueError(text)
+        return _BOOLEANS[text.lower()]
+    if isinstance(example, tuple | list):
+        return tuple(_like(example[0] if example else None, part) for part in text.split("x"))
+    if isinstance(example, str | int | float):
+        return type(example)(text)
+    if example is None or example is inspect.Parameter.empty:
+        return guess(text)
+    raise TypeError(text)
+
+
+def guess(text: str) -> Any:
+    """A value whose type nothing declares."""
+    for example in (0, 0.0, False, torch.float32):
+        try:
+            return _like(example, text)
+        except (ValueError, UsageError):
+            continue
+    return text
+
+
+def combinations(workload: Workload, chosen: Mapping[str, Sequence[str]]) -> list[dict[str, str]]:
+    """The sweep, as labels. A value that only repeats the signature's default is left out."""
+    axes: dict[str, list[str | None]] = {}
+    for name, default in defaults(workload).items():
+        known = declared(workload, name)
+        if name in chosen:
+            texts = [text if text in known else label(parse(workload, name, text)) for text in chosen[name]]
+            axes[name] = [None if not known and text == label(default) else text for text in texts]
+        elif known:
+            axes[name] = list(known)
+        elif default is inspect.Parameter.empty:
+            raise UsageError(f"parameter {name} of {workload.build.__name__} has no value: pass -p {name}=...")
+    rows = list(itertools.islice(itertools.product(*axes.values()), MAX_COMBINATIONS + 1))
+    if len(rows) > MAX_COMBINATIONS:
+        raise UsageError(f"{workload.build.__name__} sweeps over {MAX_COMBINATIONS} combinations: choose fewer")
+    return [{name: text for name, text in zip(axes, row, strict=True) if text is not None} for row in rows]

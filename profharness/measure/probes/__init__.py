@@ -1,0 +1,1 @@
+"""Untimed experiments on a case, one to a file. Each returns a piece of evidence."""

@@ -1,0 +1,104 @@
+"""An executor's results beside eager's, and both beside a float64 run where they differ."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from profharness.measure.probes.trial import Trial, magnitude, not_close, run_trial
+from profharness.measure.routines import CallRoutine
+from profharness.measure.tensors import computable
+from profharness.measure.tracebacks import summarise
+from profharness.model.evidence import Accuracy, Difference, Errors
+
+
+def probe_accuracy(routine: CallRoutine, written: Sequence[str]) -> Accuracy:
+    inputs = routine.inputs
+    eager = CallRoutine(inputs, inputs.call.fn, routine.pass_name)
+
+    def trial(which: CallRoutine) -> Trial:
+        inputs.restore()
+        return run_trial(which, written)
+
+    reference = trial(eager)
+    expected = reference.results
+    inputs.restore()
+    results = run_trial(routine, written, lambda: _spoil_free_memory(expected)).results
+    mismatched = [
+        Difference(name=name, structure=problem)
+        for name in expected | results
+        if (problem := _structural(results.get(name), expected.get(name)))
+    ]
+    comparable = (expected.keys() & results.keys()) - {each.name for each in mismatched}
+    differing = [name for name in expected if name in comparable and not_close(results[name], expected[name]).any()]
+    accuracy = Accuracy(compared=len(expected), differences=mismatched)
+    if not differing:
+        return accuracy
+    if reference.random:
+        return accuracy.model_copy(update={"undecidable": "the function draws random numbers"})
+    again = trial(eager).results
+    if any(_unrepeatable(again[name], expected[name]) for name in differing):
+        return accuracy.model_copy(update={"undecidable": "two eager runs on the same inputs disagree"})
+    del again
+    inputs.restore()
+    try:
+        with inputs.in_float64():
+            exact = run_trial(eager, written).results
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        return accuracy.model_copy(update={"undecidable": f"the float64 run failed ({summarise(error)})"})
+    measured = [_difference(name, results[name], expected[name], exact[name]) for name in differing]
+    return accuracy.model_copy(update={"differences": mismatched + measured})
+
+
+def _spoil_free_memory(like: dict[str, Tensor]) -> None:
+    """A kernel that skips elements must not find eager's answers in the memory it is handed."""
+    blocks = [torch.empty(each.nbytes, dtype=torch.uint8, device=each.device) for each in like.values()]
+    for block in blocks:
+        block.fill_(0xFF)  # NaN in every floating-point format
+
+
+def _structural(result: Tensor | None, expected: Tensor | None) -> str | None:
+    if result is None or expected is None:
+        # For an unused input, one autograd gives no gradient where another gives zeros.
+        present = result if expected is None else expected
+        assert present is not None
+        return None if not computable(present).any() else "is missing" if result is None else "is not in eager's"
+    described = [f"{each.dtype} {tuple(each.shape)} on {each.device}" for each in (result, expected)]
+    return None if described[0] == described[1] else f"is {described[0]}, where eager's is {described[1]}"
+
+
+def _epsilon(tensor: Tensor) -> float:
+    return float(torch.finfo(tensor.dtype).eps) if tensor.is_floating_point() or tensor.is_complex() else 0.0
+
+
+def _unrepeatable(again: Tensor, expected: Tensor) -> bool:
+    """Atomic additions may differ by a few roundings from run to run; more than that is hidden state."""
+    allowed = max(8 * _epsilon(expected), 1e-4) * magnitude(expected) if _epsilon(expected) else 0
+    return _errors(again, expected).rms > allowed
+
+
+def _errors(result: Tensor, exact: Tensor) -> Errors:
+    if _epsilon(result):
+        values, truth = computable(result).double(), computable(exact).double()
+        same = (values == truth) | (values.isnan() & truth.isnan())
+        gap = (values - truth).abs_().nan_to_num_(torch.inf, torch.inf).masked_fill_(same, 0)
+    else:
+        gap = (result != exact).double()
+    return Errors(worst=float(gap.max()), rms=float(gap.square_().mean().sqrt()))
+
+
+def _difference(name: str, result: Tensor, expected: Tensor, exact: Tensor) -> Difference:
+    wrong = not_close(result, expected)
+    first = torch.unravel_index(wrong.flatten().byte().argmax().cpu(), wrong.shape) if wrong.ndim else ()
+    return Difference(
+        name=name,
+        dtype=str(expected.dtype).removeprefix("torch."),
+        elements=wrong.numel(),
+        differing=int(wrong.sum()),
+        first_index=[int(index) for index in first],
+        rounding=_epsilon(expected) * magnitude(expected) if _epsilon(expected) else 0,
+        error=_errors(result, exact),
+        eager_error=_errors(expected, exact),
+    )

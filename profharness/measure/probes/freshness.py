@@ -1,0 +1,81 @@
+"""Whether a step's results follow its inputs."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from profharness.measure.inputs import Inputs, overwrite, shrink_randomly
+from profharness.measure.probes.trial import not_close, run_trial
+from profharness.measure.routines import CallRoutine
+from profharness.measure.tensors import identical, unbroadcast
+from profharness.model.evidence import Freshness
+
+
+def probe_freshness(routine: CallRoutine, rebuild: Callable[[], Inputs]) -> Freshness:
+    inputs = routine.inputs
+    inputs.restore()
+    before = run_trial(routine).results
+    inputs.restore()
+    after = run_trial(routine, adjust=lambda: shrink_randomly(inputs.named.values())).results
+    inputs.restore()
+    unchanged = [name for name in before if name in after and identical(before[name], after[name])]
+    if routine.has_backward and any(name.startswith("gradient") for name in unchanged):
+        unchanged = _still_unchanged(routine, {name: before[name] for name in unchanged})
+    if not unchanged:
+        return Freshness()
+    if len(unchanged) == len(before) and _hands_back_one_tensor(routine):
+        return Freshness(stale=unchanged)
+    return Freshness(stale=_dependent(routine, rebuild(), unchanged))
+
+
+def _still_unchanged(routine: CallRoutine, before: dict[str, Tensor]) -> list[str]:
+    """The gradient of a linear function follows only the incoming gradient."""
+    cotangents = routine.inputs.cotangents.values()
+    copies = [each.clone() for each in cotangents]
+    shrink_randomly(cotangents)
+    after = run_trial(routine).results
+    for cotangent, copy in zip(cotangents, copies, strict=True):
+        overwrite(cotangent, copy)
+    return [name for name in before if identical(before[name], after[name])]
+
+
+def _hands_back_one_tensor(routine: CallRoutine) -> bool:
+    """Scribble on an output. If the next step returns the scribble, it computed nothing."""
+    routine.reset()
+    routine.step()
+    held = {each.untyped_storage().data_ptr() for each in routine.inputs.named.values()}
+    outputs = {
+        name: (output, unbroadcast(output).clone())
+        for name, output in routine.outputs().items()
+        if output.numel() and output.untyped_storage().data_ptr() not in held
+    }
+    scribbles = {name: (copy == 0).to(copy.dtype) for name, (_, copy) in outputs.items()}
+    for name, (output, _) in outputs.items():
+        overwrite(output, scribbles[name])
+    again = run_trial(routine).results
+    for output, copy in outputs.values():
+        overwrite(output, copy)
+    return any(identical(again[name], scribble) for name, scribble in scribbles.items())
+
+
+def _dependent(routine: CallRoutine, twin: Inputs, names: list[str]) -> list[str]:
+    """Which results depend on the inputs at all: a new build has had no chance to keep an answer."""
+    inputs = routine.inputs
+    inputs.restore()
+    usual = run_trial(CallRoutine(inputs, inputs.call.fn, routine.pass_name)).results
+    inputs.restore()
+
+    def change_inputs() -> None:
+        for name in twin.named.keys() & inputs.named.keys():
+            overwrite(twin.named[name], unbroadcast(inputs.named[name]))
+        shrink_randomly(twin.named.values())
+
+    twin.cotangents = inputs.cotangents
+    fresh = run_trial(CallRoutine(twin, twin.call.fn, routine.pass_name), adjust=change_inputs).results
+    return [
+        name
+        for name in names
+        if name in usual
+        and name in fresh
+        and (fresh[name].shape != usual[name].shape or bool(not_close(fresh[name], usual[name]).any()))
+    ]

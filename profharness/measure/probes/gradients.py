@@ -1,0 +1,58 @@
+"""Whether gradients from one step are still there when the next adds to them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+
+from profharness.measure.tensors import graph_leaves
+from profharness.measure.timers import Steppable
+from profharness.model.evidence import Gradients
+
+
+@contextmanager
+def before_backward(listener: Callable[[Sequence[Any]], None]) -> Iterator[None]:
+    """Tell `listener` the roots of each backward pass that sets `.grad`, however it was called."""
+    engine = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
+
+    def run(roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("accumulate_grad"):
+            listener(roots)
+        return engine(roots, *args, **kwargs)
+
+    with patch.object(torch.autograd, "_engine_run_backward", run):
+        yield
+
+
+def probe_gradients(routine: Steppable) -> Gradients:
+    """Only the first backward pass to reach a leaf counts: micro-batches within a step are honest."""
+    most = Gradients()
+    for _ in range(2):  # a loop that clears its gradients every few steps has a clean step among them
+        routine.reset()
+        found = _watch(routine.step)
+        most = max(most, found, key=lambda each: (each.accumulating, each.zeroed))
+    return most
+
+
+def _watch(step: Callable[[], object]) -> Gradients:
+    seen: dict[int, Tensor] = {}
+    kept: list[tuple[Tensor, int, bool]] = []
+
+    def note(roots: Sequence[Any]) -> None:
+        for leaf in graph_leaves(roots):
+            if id(leaf) not in seen and leaf.grad is not None:
+                kept.append((leaf, leaf.grad._version, bool(leaf.grad.any())))
+            seen[id(leaf)] = leaf
+
+    with before_backward(note):
+        step()
+    # With `inputs=`, a backward pass reaches leaves that it does not write.
+    added = [(leaf, filled) for leaf, version, filled in kept if leaf.grad is None or leaf.grad._version != version]
+    return Gradients(
+        accumulating=sum(filled for _, filled in added),
+        zeroed=sum(not filled for _, filled in added),
+        size_bytes=sum(leaf.numel() * leaf.itemsize for leaf, _ in added),
+    )

@@ -1,0 +1,66 @@
+"""One repeatable, untimed step, and copies of what it produced."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from profharness.measure.routines import CallRoutine
+from profharness.measure.tensors import computable
+
+# The relative tolerances are torch.testing's. Its absolute one is scaled by the tensor's size here,
+# or every small-valued result, such as a wide softmax, would pass.
+_RELATIVE = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2, torch.float64: 1e-7}
+_RELATIVE_OTHERWISE = 1.3e-6
+_ABSOLUTE = 1e-5
+
+
+@dataclass(frozen=True)
+class Trial:
+    results: dict[str, Tensor]
+    random: bool
+    """The step drew random numbers."""
+
+
+def run_trial(routine: CallRoutine, written: Sequence[str] = (), adjust: Callable[[], object] = lambda: None) -> Trial:
+    """The optimizer is left out: it is not the executor's work, and its state cannot be rewound."""
+    device = routine.inputs.device
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    states = []
+
+    def begin() -> None:
+        adjust()
+        states.append(generator.get_state())
+
+    torch.manual_seed(3)
+    optimizer, routine.optimizer = routine.optimizer, None
+    try:
+        routine.reset(begin)
+        routine.step()
+    finally:
+        routine.optimizer = optimizer
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    updated = {f"updated {name}": routine.inputs.named[name] for name in written}
+    results = {
+        name: tensor.detach().to_dense().clone()
+        for name, tensor in (routine.outputs() | routine.gradients() | updated).items()
+    }
+    routine.release()
+    return Trial(results, random=not torch.equal(states[0], generator.get_state()))
+
+
+def magnitude(tensor: Tensor) -> float:
+    """The root mean square of the finite elements."""
+    values = computable(tensor).nan_to_num(0, 0, 0)
+    return float(torch.linalg.vector_norm(values, dtype=torch.float64)) / math.sqrt(max(values.numel(), 1))
+
+
+def not_close(result: Tensor, reference: Tensor) -> Tensor:
+    if not (reference.is_floating_point() or reference.is_complex()):
+        return result != reference
+    relative = _RELATIVE.get(reference.dtype, _RELATIVE_OTHERWISE)
+    absolute = _ABSOLUTE * magnitude(reference)
+    return ~torch.isclose(computable(result), computable(reference), relative, absolute, equal_nan=True)

@@ -1,0 +1,105 @@
+"""The passes: what is done before a step, and what is timed."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from profharness.measure.inputs import Inputs
+from profharness.measure.tensors import graph_leaves, named_tensors
+from profharness.model.errors import SetupError
+from profharness.model.workload import Step
+
+
+class StepRoutine:
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._result: Any = None
+
+    def release(self) -> None:
+        self._result = None
+
+    def reset(self) -> None:
+        self.release()
+        if self._step.reset:
+            self._step.reset()
+
+    def step(self) -> None:
+        self._result = self._step.fn()  # kept, so that freeing it is not timed
+
+
+class CallRoutine:
+    """One pass of a `Call`. Every backward gets a forward of its own, so no graph is retained."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        fn: Callable[..., Any],
+        pass_name: str,
+        begin: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.inputs, self.fn, self.pass_name, self._begin = inputs, fn, pass_name, begin
+        self.optimizer = inputs.call.optimizer if pass_name == "train" else None
+        self.has_backward = pass_name in ("backward", "train")
+        self.result: Any = None
+        self._leaves = [tensor for tensor in inputs.named.values() if tensor.requires_grad and tensor.is_leaf]
+        self._searched = False
+        self._roots: tuple[list[Tensor], list[Tensor]] = [], []
+
+    def release(self) -> None:
+        self.result, self._roots = None, ([], [])
+        for leaf in self._leaves:
+            leaf.grad = None
+
+    def reset(self, adjust: Callable[[], object] = lambda: None) -> None:
+        """A probe's `adjust` comes after the user's reset, which might otherwise undo it."""
+        self.release()
+        if self.inputs.call.reset:
+            with torch.no_grad():
+                self.inputs.call.reset()
+        adjust()
+        self.prime()
+
+    def prime(self) -> None:
+        self._begin()
+        if self.pass_name == "backward":
+            self._forward()
+
+    def step(self) -> None:
+        if self.pass_name != "backward":
+            self._forward()
+        if self.has_backward:
+            torch.autograd.backward(*self._roots)
+        if self.optimizer:
+            self.optimizer.step()
+
+    def outputs(self) -> dict[str, Tensor]:
+        return dict(named_tensors(self.result, "output"))
+
+    def gradients(self) -> dict[str, Tensor]:
+        leaves = {name: each for name, each in self.inputs.named.items() if self.has_backward and each.is_leaf}
+        return {f"gradient of {name}": leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
+
+    def _forward(self) -> None:
+        inputs = self.inputs
+        dtype = inputs.call.autocast
+        autocast = nullcontext() if dtype is None else torch.autocast(inputs.device.type, dtype)
+        with torch.set_grad_enabled(self.pass_name != "inference"), autocast:
+            self.result = self.fn(*inputs.args, **inputs.kwargs)
+        if not self.has_backward:
+            return
+        roots = {name: output for name, output in self.outputs().items() if output.requires_grad}
+        if not roots:
+            raise SetupError(
+                f"the {self.pass_name} pass needs an output that requires a gradient: "
+                "create the inputs with requires_grad=True"
+            )
+        self._roots = list(roots.values()), [inputs.cotangent(*root) for root in roots.items()]
+        if not self._searched:  # the function may reach leaves that are not among its visible inputs
+            self._leaves = list({id(each): each for each in self._leaves + graph_leaves(roots.values())}.values())
+            self._searched = True
+
+
+Routine = StepRoutine | CallRoutine

@@ -1,0 +1,102 @@
+"""Finding workloads, built in or in a user's file, and building them."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from dataclasses import dataclass
+from functools import cache
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+from profharness.measure import params
+from profharness.model.errors import SetupError, UsageError, unknown_name
+from profharness.model.spec import CaseSpec
+from profharness.model.workload import Call, Step, Workload
+
+BUILT_IN = "profharness.workloads"
+_SHORTHANDS = {"_fwd": "forward", "_bwd": "backward"}
+
+
+@dataclass(frozen=True)
+class Target:
+    source: str
+    name: str
+    pass_name: str | None = None
+
+    @property
+    def workload(self) -> Workload:
+        found = getattr(load_source(self.source), self.name)
+        return found if isinstance(found, Workload) else Workload(found, {})
+
+
+@cache
+def load_source(source: str) -> ModuleType:
+    path = Path(source)
+    if not path.is_absolute():
+        return importlib.import_module(source)
+    sys.path.insert(0, str(path.parent))
+    name = path.stem if path.stem.isidentifier() and path.stem not in sys.modules else "profharness_workload"
+    loader = SourceFileLoader(name, source)
+    spec = importlib.util.spec_from_loader(name, loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def workloads_in(source: str) -> list[str]:
+    return [name for name, value in vars(load_source(source)).items() if isinstance(value, Workload)]
+
+
+def resolve(target: str) -> list[Target]:
+    """The workloads that a name, a suite, or `file.py[:function]` stands for."""
+    file, function = target, None
+    if ":" in target and not Path(target).is_file():
+        file, _, function = target.rpartition(":")
+    if file.startswith(f"{BUILT_IN}.") and not file.endswith(".py"):
+        source = file
+    elif file.endswith(".py") or "/" in file:
+        source = str(Path(file).expanduser().resolve())
+        if not Path(source).is_file():
+            raise UsageError(f"there is no file {file}")
+    else:
+        suites = load_source(BUILT_IN).SUITES
+        if target in suites:
+            return [found for member in suites[target] for found in resolve(member)]
+        return [_named(BUILT_IN, target, [*workloads_in(BUILT_IN), *suites])]
+    names = workloads_in(source)
+    if function:
+        plain = [name for name, value in vars(load_source(source)).items() if inspect.isfunction(value)]
+        return [_named(source, function, names + plain)]
+    if not names:
+        raise UsageError(f"{file} has no workload: mark a function with @profharness.workload")
+    return [Target(source, name) for name in names]
+
+
+def _named(source: str, name: str, known: list[str]) -> Target:
+    forms = {each + suffix: (each, pass_name) for each in known for suffix, pass_name in _SHORTHANDS.items()}
+    if name in known:
+        return Target(source, name)
+    if name in forms:
+        return Target(source, *forms[name])
+    raise unknown_name("workload", name, [*known, *forms])
+
+
+def build(spec: CaseSpec, device: torch.device) -> Call | Step:
+    """Every executor gets the same inputs, because every build starts from the same seed."""
+    workload = Target(spec.source, spec.workload).workload
+    arguments = {name: params.parse(workload, name, text) for name, text in spec.params.items()}
+    if "device" in inspect.signature(workload.build).parameters:
+        arguments["device"] = device
+    torch.manual_seed(0)
+    built = workload.build(**arguments)
+    if not isinstance(built, Call | Step):
+        raise SetupError(
+            f"{spec.workload} must return profharness.Call(fn, *inputs) or profharness.Step(fn), "
+            f"not a {type(built).__name__}"
+        )
+    return built

@@ -1,0 +1,88 @@
+"""Turn a request into cases. It is a process of its own because workloads import torch."""
+
+import itertools
+import sys
+from pathlib import Path
+
+import torch
+
+from profharness.measure import executors, params, sources
+from profharness.measure.machine import choose_device, describe_machine
+from profharness.measure.tracebacks import describe
+from profharness.model.errors import ProfharnessError, UsageError, unknown_name
+from profharness.model.finding import checked_waivers
+from profharness.model.messages import Plan
+from profharness.model.spec import PASSES, CaseSpec, Request
+from profharness.model.workload import Call
+
+
+def plan(request: Request) -> Plan:
+    targets = [found for target in request.targets for found in sources.resolve(target)]
+    settable = {name for target in targets for name in params.defaults(target.workload)}
+    for name in request.params.keys() - settable:
+        raise unknown_name("parameter", name, settable)
+    cases: dict[str, CaseSpec] = {}
+    for spec in (spec for target in targets for spec in _cases(target, request)):
+        if cases.setdefault(spec.id, spec).source != spec.source:
+            raise UsageError(f"two files have a workload named {spec.workload}: rename one, or run them apart")
+    device = choose_device(request.device)
+    return Plan(machine=describe_machine(device), cases=_with_known_executors(list(cases.values()), device))
+
+
+def _cases(target: sources.Target, request: Request) -> list[CaseSpec]:
+    workload = target.workload
+    if target.pass_name and request.passes and target.pass_name not in request.passes:
+        raise UsageError(f"the name asks for the {target.pass_name} pass, but --pass for another: use {target.name}")
+    passes = request.passes or ([target.pass_name] if target.pass_name else workload.passes or ["inference"])
+    for pass_name in set(passes) - set(PASSES):
+        raise unknown_name("pass", pass_name, PASSES)
+    l2 = request.l2 or workload.l2 or "cold"
+    if l2 not in ("cold", "warm"):
+        raise unknown_name("state of L2", l2, ("cold", "warm"))
+    common = {
+        "source": target.source,
+        "workload": target.name,
+        "required": bool(request.executors),
+        "l2": l2,
+        "isolated": workload.isolated,
+        "waivers": checked_waivers(workload.waive) | request.waivers,
+    }
+    names = request.executors or workload.executors or executors.DEFAULTS
+    return [
+        CaseSpec.model_validate({**common, "params": values, "pass_name": pass_name, "executor": executor})
+        for values, pass_name, executor in itertools.product(
+            params.combinations(workload, request.params), passes, names
+        )
+    ]
+
+
+def _with_known_executors(cases: list[CaseSpec], device: torch.device) -> list[CaseSpec]:
+    """A name that is no executor must be a hand-written variant, which only building can tell."""
+    variants: dict[tuple[str, str], list[str]] = {}
+    kept = []
+    for spec in cases:
+        if executors.is_registered(spec.executor):
+            executors.choose(spec.executor)
+            kept.append(spec)
+            continue
+        key = spec.source, spec.workload
+        if key not in variants:
+            built = sources.build(spec, device)
+            variants[key] = list(built.variants) if isinstance(built, Call) else []
+        if spec.executor in variants[key]:
+            kept.append(spec)
+    for name in {spec.executor for spec in cases} - {spec.executor for spec in kept}:
+        raise unknown_name("executor", name, [*executors.registry(), *itertools.chain(*variants.values())])
+    return kept
+
+
+def main() -> None:
+    request, answer = map(Path, sys.argv[1:])
+    del sys.argv[1:]
+    try:
+        result = plan(Request.model_validate_json(request.read_bytes()))
+    except ProfharnessError as error:
+        result = Plan(error=str(error), exit_code=error.exit_code)
+    except (Exception, SystemExit) as error:
+        result = Plan(error=f"the workload could not be loaded\n{describe(error)}", exit_code=3)
+    answer.write_text(result.model_dump_json(), "utf-8")

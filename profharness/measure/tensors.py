@@ -1,0 +1,80 @@
+"""Finding the tensors in a user's objects and autograd graphs."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def named_tensors(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, Tensor):
+        yield name, value
+    elif isinstance(value, torch.nn.Module):
+        for key, tensor in (*value.named_parameters(), *value.named_buffers()):
+            yield f"{name}.{key}", tensor
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from named_tensors(item, f"{name}[{key!r}]")
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from named_tensors(item, f"{name}[{index}]")
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        for field in dataclasses.fields(value):
+            yield from named_tensors(getattr(value, field.name, None), f"{name}.{field.name}")
+
+
+def captured_tensors(fn: Any, depth: int = 3) -> Iterator[tuple[str, Tensor]]:
+    """What a function reaches without being passed it: its module, its closure, the globals it names."""
+    if isinstance(fn, torch.nn.Module) or inspect.ismethod(fn):
+        yield from named_tensors(getattr(fn, "__self__", fn), "module")
+    elif isinstance(fn, partial):
+        yield from named_tensors([fn.args, fn.keywords], "partial")
+        yield from captured_tensors(fn.func, depth)
+    elif inspect.isfunction(fn) and depth:
+        scope = inspect.getclosurevars(fn)
+        for name, value in {**scope.globals, **scope.nonlocals}.items():
+            yield from named_tensors(value, name)
+            if not isinstance(value, torch.nn.Module) and getattr(value, "__module__", None) == fn.__module__:
+                yield from captured_tensors(value, depth - 1)
+
+
+def graph_leaves(roots: Iterable[Any]) -> list[Tensor]:
+    """The tensors whose `.grad` a backward pass from these tensors or gradient edges would set."""
+    waiting = [root.grad_fn if isinstance(root, Tensor) else root.node for root in roots]
+    seen, leaves = set(), []
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            if hasattr(node, "variable"):
+                leaves.append(node.variable)
+            waiting += [child for child, _ in node.next_functions]
+    return leaves
+
+
+def unbroadcast(tensor: Tensor) -> Tensor:
+    """A view that has each broadcast element once, and so can be written."""
+    view = tensor.detach()
+    for dim, stride in enumerate(view.stride()):
+        if stride == 0 and view.shape[dim] > 1:
+            view = view.narrow(dim, 0, 1)
+    return view
+
+
+def computable(tensor: Tensor) -> Tensor:
+    """The values in a dtype that has every operation, and room for a difference."""
+    if tensor.is_complex():
+        return computable(torch.view_as_real(tensor.resolve_conj()))
+    return tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
+
+
+def identical(one: Tensor, other: Tensor) -> bool:
+    """Bit for bit, so that NaN equals NaN."""
+    if (one.shape, one.dtype) != (other.shape, other.dtype):
+        return False
+    first, second = (each.resolve_conj().reshape(-1).contiguous().view(torch.uint8) for each in (one, other))
+    return torch.equal(first, second)

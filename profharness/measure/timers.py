@@ -1,0 +1,130 @@
+"""One timed iteration, on a GPU or a CPU."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from time import perf_counter_ns
+from typing import Protocol, cast
+
+import nvtx
+import torch
+
+from profharness.measure.gate import Gate
+from profharness.model import ranges
+
+
+class Steppable(Protocol):
+    def reset(self) -> object: ...
+    def step(self) -> object: ...
+
+
+@dataclass(frozen=True)
+class Sample:
+    us: float
+    outer_us: float = 0
+    expired: bool = False
+
+
+def marked(name: str) -> AbstractContextManager[object]:
+    return cast(AbstractContextManager[object], nvtx.annotate(name, domain=ranges.DOMAIN))
+
+
+class Timer:
+    """Times on the CPU, where the host's clock is read just inside and just outside the step's range."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    def synchronize(self) -> None:
+        pass
+
+    def flush(self) -> None:
+        pass
+
+    def allocated_bytes(self) -> int:
+        return 0
+
+    def capture(self) -> AbstractContextManager[object]:
+        """nsys records only while this is open."""
+        return marked(ranges.CAPTURE)
+
+    def wall_us(self, routine: Steppable, cold: bool) -> float:
+        routine.reset()
+        if cold:
+            self.flush()
+        self.synchronize()
+        start = perf_counter_ns()
+        routine.step()
+        self.synchronize()
+        return (perf_counter_ns() - start) / 1e3
+
+    def iterate(self, routine: Steppable, name: str, cold: bool, gate_s: float | None) -> Sample:
+        step_range = marked(name)
+        with marked(ranges.ITERATION):
+            with marked(ranges.RESET):
+                routine.reset()
+            before = perf_counter_ns()
+            with step_range:
+                start = perf_counter_ns()
+                routine.step()
+                stop = perf_counter_ns()
+            after = perf_counter_ns()
+        return Sample((stop - start) / 1e3, (after - before) / 1e3)
+
+
+class GpuTimer(Timer):
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        torch.cuda.set_device(device)
+        self.stream = torch.cuda.current_stream()
+        l2_bytes = torch.cuda.get_device_properties(device).L2_cache_size
+        self._filler = torch.ones(l2_bytes, dtype=torch.float32, device=device)  # four times L2
+        self._start, self._stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        self._gate = Gate(self.stream)
+        self.flush()
+
+    def synchronize(self) -> None:
+        torch.cuda.synchronize(self.device)
+
+    def flush(self) -> None:
+        # Reading leaves clean lines. Writing would leave dirty ones for the step to evict and pay for.
+        self._filler.sum()
+
+    def allocated_bytes(self) -> int:
+        return int(torch.cuda.memory_stats_as_nested_dict(self.device)["requested_bytes"]["all"]["current"])
+
+    @contextmanager
+    def capture(self) -> Iterator[None]:
+        torch.cuda.profiler.start()
+        try:
+            yield
+        finally:
+            torch.cuda.profiler.stop()
+
+    def iterate(self, routine: Steppable, name: str, cold: bool, gate_s: float | None) -> Sample:
+        step_range = marked(name)
+        with marked(ranges.ITERATION):
+            with marked(ranges.RESET):
+                routine.reset()
+            if cold:
+                with marked(ranges.FLUSH):
+                    self.flush()
+            # Only our own stream: work that the reset left on another is a fault to find, not to hide.
+            self.stream.synchronize()
+            try:
+                if gate_s is not None:
+                    with marked(ranges.GATE):
+                        self._gate.close(gate_s)
+                self._start.record(self.stream)
+                with step_range:
+                    routine.step()
+                self._stop.record(self.stream)
+            finally:
+                self._gate.open()
+            self.synchronize()
+        elapsed_us = self._start.elapsed_time(self._stop) * 1e3
+        return Sample(round(elapsed_us, 3), expired=gate_s is not None and self._gate.expired)
+
+
+def timer_for(device: torch.device) -> Timer:
+    return GpuTimer(device) if device.type == "cuda" else Timer(device)

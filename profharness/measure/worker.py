@@ -1,0 +1,151 @@
+"""The process that nsys traces.
+
+Wall time is untraced only before a process's first capture, and ending a capture takes seconds. So a
+worker prepares as many cases as it safely can, makes one capture of them all, and exits.
+"""
+
+import gc
+import os
+from collections import deque
+from contextlib import suppress
+from time import monotonic
+
+import torch
+
+from profharness.measure import executors, sources
+from profharness.measure.calibration import Calibration
+from profharness.measure.case import Bench, Measurement
+from profharness.measure.compile_watch import dynamo_compilations
+from profharness.measure.journal import Journal
+from profharness.measure.nvml import Monitor
+from profharness.measure.switches import Switches, lasting_settings
+from profharness.measure.timers import GpuTimer, timer_for
+from profharness.measure.tracebacks import describe
+from profharness.model.errors import SetupError
+from profharness.model.evidence import Case
+from profharness.model.messages import Job, Message
+from profharness.model.spec import AS_IS, CaseSpec
+from profharness.model.workload import Call, Step
+
+_BATCH_S = 120  # bounds the work that one crash can cost
+_BATCH_CASES = 100
+_BATCH_MEMORY = 0.4
+
+
+class Worker:
+    def __init__(self, job: Job, journal: Journal) -> None:
+        self._job, self._journal = job, journal
+        self._queue = deque(job.cases)
+        self._known = set(job.known_ids)
+        self._batch: list[tuple[Measurement, Switches]] = []
+        self._device = torch.device(job.device)
+        names = {spec.executor for spec in job.cases[:_BATCH_CASES] if executors.is_registered(spec.executor)}
+        self._missing = {name: executors.choose(name)[0].missing(self._device) for name in names}
+        timer = timer_for(self._device)
+        self._calibration = Calibration(timer) if isinstance(timer, GpuTimer) else None
+        monitor = Monitor.open(self._device) if self._calibration else None
+        self._bench = Bench(job.run_id, timer, monitor, job.sampling)
+        sources.load_source(job.cases[0].source)
+        self._defaults = Switches()
+        gc.freeze()
+
+    def prepare_batch(self) -> None:
+        deadline = monotonic() + _BATCH_S
+        # Ctrl-C gives up the case at hand. Those already prepared need only a moment under the tracer.
+        with suppress(KeyboardInterrupt):
+            for _ in range(_BATCH_CASES):
+                spec = self._queue.popleft()
+                self._journal.working(spec.id, "preparing")
+                if not self._prepare(spec) or not self._queue or monotonic() > deadline or self._is_full():
+                    break
+
+    def _prepare(self, spec: CaseSpec) -> bool:
+        """Returns whether the process is still fit for another case."""
+        if missing := self._missing.get(spec.executor):
+            self._journal.ended(Case(spec=spec, status="failed" if spec.required else "skipped", reason=missing))
+            return True
+        self._defaults.apply()
+        compilations, settings = dynamo_compilations(), lasting_settings()
+        try:
+            held_by_others = self._bench.timer.allocated_bytes()
+            built = sources.build(spec, self._device)
+            harmless = (dynamo_compilations(), lasting_settings()) == (compilations, settings)
+            if not (kept := self._expand(spec, built)):
+                return harmless
+            spec = kept
+            measurement = Measurement(spec, built, self._bench, alone=not self._batch)
+            measurement.prepare(held_by_others)
+            switches = Switches()
+            shareable = harmless and switches.readable and not measurement.shares_compiled_code
+            self._batch.append((measurement, switches))
+            return shareable
+        except (Exception, SystemExit) as error:
+            self._fail(spec, error, crowded=bool(self._batch))
+            untouched = (dynamo_compilations(), lasting_settings()) == (compilations, settings)
+            return untouched and Switches().readable and self._is_usable()
+
+    def _expand(self, spec: CaseSpec, built: Call | Step) -> CaseSpec | None:
+        """Only a built workload shows that it is a `Step`, or that it has variants."""
+        if isinstance(built, Call):
+            names = [] if spec.required else [name for name in built.variants if name != spec.executor]
+            specs = [spec, *(spec.model_copy(update={"executor": name}) for name in names)]
+        elif spec.required and spec.executor not in (executors.EAGER.name, AS_IS):
+            raise SetupError(f"a Step is timed as it is. Return a Call to put it through {spec.executor}")
+        else:
+            specs = [spec.model_copy(update={"executor": AS_IS, "pass_name": "step"})]
+        specs = [each for each in specs if each.id == spec.id or each.id not in self._known]
+        if specs != [spec]:
+            self._known |= {each.id for each in specs}
+            self._journal.send(Message(kind="replaced", case_id=spec.id, specs=specs))
+            self._queue.extendleft(reversed(specs[1:]))
+        if specs:
+            self._journal.working(specs[0].id, "preparing")
+        return specs[0] if specs else None
+
+    def _is_full(self) -> bool:
+        if self._device.type != "cuda":
+            return False
+        total = torch.cuda.get_device_properties(self._device).total_memory
+        return bool(self._bench.timer.allocated_bytes() > _BATCH_MEMORY * total)
+
+    def capture_batch(self) -> None:
+        self._journal.working(None, "starting the trace")
+        self._defaults.apply()
+        if not self._batch or not self._is_usable():
+            return
+        with self._bench.timer.capture(), suppress(KeyboardInterrupt):
+            if self._calibration:
+                calibration_us = self._calibration.sample(self._job.run_id)
+                self._journal.send(Message(kind="calibrated", calibration_us=calibration_us))
+            for measurement, switches in self._batch:
+                self._journal.working(measurement.spec.id, "tracing")
+                switches.apply()
+                try:
+                    self._journal.ended(Case(spec=measurement.spec, status="measured", evidence=measurement.sample()))
+                except (Exception, SystemExit) as error:
+                    self._fail(measurement.spec, error, crowded=len(self._batch) > 1)
+                    if not self._is_usable():
+                        break
+            self._journal.working(None, "exporting the trace")
+
+    def _fail(self, spec: CaseSpec, error: BaseException, crowded: bool) -> None:
+        if crowded and isinstance(error, torch.OutOfMemoryError):  # it may fit in a worker of its own
+            alone = spec.model_copy(update={"isolated": True})
+            self._journal.send(Message(kind="replaced", case_id=spec.id, specs=[alone]))
+        else:
+            self._journal.ended(Case(spec=spec, status="failed", reason=describe(error)))
+
+    def _is_usable(self) -> bool:
+        """An illegal access or a failed device assertion spoils the CUDA context for good."""
+        try:
+            self._bench.timer.synchronize()
+        except RuntimeError:
+            return False
+        return True
+
+
+def work(job: Job, journal: Journal) -> None:
+    os.chdir(job.cwd)
+    worker = Worker(job, journal)
+    worker.prepare_batch()
+    worker.capture_batch()

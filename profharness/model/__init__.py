@@ -1,0 +1,1 @@
+"""The records that every other part shares: workloads, the stored format, traces and findings."""

@@ -1,0 +1,31 @@
+"""What is built in, and what this machine is ready for."""
+
+from profharness.model.record import Record
+from profharness.model.run import Machine
+
+
+class Question(Record):
+    probe: bool
+    """Whether to import each executor's packages, to see if it can run."""
+
+
+class Entry(Record):
+    name: str
+    summary: str
+    settings: dict[str, list[str]] = {}
+    missing: str | None = None
+
+
+class Inventory(Record):
+    machine: Machine
+    no_gpu: str | None = None
+    workloads: list[Entry]
+    suites: dict[str, list[str]]
+    executors: list[Entry]
+
+
+class Part(Record):
+    name: str
+    ready: bool
+    detail: str
+    essential: bool = False

@@ -1,0 +1,48 @@
+"""What passes between the supervisor and the processes that import torch."""
+
+from typing import Literal
+
+from profharness.model.evidence import Case
+from profharness.model.record import Record
+from profharness.model.run import Machine
+from profharness.model.spec import CaseSpec, Sampling
+
+JOB_FILE = "job.json"
+JOURNAL_FILE = "journal.jsonl"
+STACK_FILE = "stack.txt"
+LOG_FILE = "worker.log"
+
+
+class Plan(Record):
+    """The answer to a `Request`."""
+
+    machine: Machine | None = None
+    cases: list[CaseSpec] = []
+    error: str | None = None
+    exit_code: int = 0
+
+
+class Job(Record):
+    run_id: str
+    device: str
+    cwd: str
+    supervisor_pid: int
+    sampling: Sampling
+    cases: list[CaseSpec]
+    known_ids: list[str]
+    """Every case of the run, so that a variant or a `Step` is added once."""
+
+
+class Message(Record):
+    """One line of a worker's journal."""
+
+    kind: Literal["planned", "started", "working", "replaced", "ended", "calibrated", "finished"]
+    machine: Machine | None = None
+    pid: int = 0
+    case_id: str | None = None
+    """For `working`, None means that the worker is on business of its own."""
+    doing: str = ""
+    specs: list[CaseSpec] = []
+    """For `replaced`: the cases that stand for `case_id`, now that its workload has been built."""
+    case: Case | None = None
+    calibration_us: dict[str, list[float]] = {}

@@ -1,0 +1,21 @@
+"""The NVTX ranges that the worker opens and the checks look for."""
+
+DOMAIN = "profharness"
+CAPTURE = "capture"
+ITERATION = "iteration"
+RESET = "reset"
+FLUSH = "flush L2"
+GATE = "gate"
+GATE_KERNEL = "profharness_gate"
+
+
+def step_range(run_id: str, case_id: str) -> str:
+    return f"{case_id} (run {run_id})"
+
+
+def calibration_id(edges: str) -> str:
+    return f"calibration: {edges}"
+
+
+def edges_name(first: str, last: str) -> str:
+    return f"{first} to {last}"

@@ -1,0 +1,15 @@
+"""The base of every stored or exchanged record."""
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+
+class Record(BaseModel):
+    # Infinities are written as strings: an infinite error is evidence, and must survive a round trip.
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
+
+
+def first_problem(error: ValidationError) -> str:
+    """One line on what a record was refused for."""
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}: {problem['msg']}" if place else problem["msg"]

@@ -1,0 +1,120 @@
+"""A judged run: what every report is made from."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field, computed_field
+
+from profharness.model.evidence import Proof
+from profharness.model.finding import Finding
+from profharness.model.record import Record
+from profharness.model.run import Machine
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Verdict = Literal["valid", "invalid", "unknown", "failed", "skipped"]
+Outcome = Literal["passed", "found", "unknown", "not checked", "not applicable"]
+Clock = Literal["span", "busy", "host", "wall"]
+EXIT_CODES: dict[Verdict, int] = {"valid": 0, "invalid": 1, "unknown": 3, "failed": 3, "skipped": 3}
+
+
+class Tolerances(Record):
+    """How far two clocks may differ: the larger of a time and a share of the step."""
+
+    gated_us: float = Field(default=1.5, ge=0, allow_inf_nan=False)
+    ungated_us: float = Field(default=10.0, ge=0, allow_inf_nan=False)
+    percent: float = Field(default=0.5, ge=0, allow_inf_nan=False)
+
+
+class Figures(Record):
+    """Times are medians over the iterations. A figure that cannot be told is None."""
+
+    time_us: float | None = None
+    """The headline, on the clock that `clock` names."""
+    clock: Clock | None = None
+    iqr_us: float | None = None
+    ci_us: tuple[float, float] | None = None
+    samples: int | None = None
+    gated: bool | None = None
+    events_us: float | None = None
+    span_us: float | None = None
+    busy_us: float | None = None
+    kernel_sum_us: float | None = None
+    wall_us: float | None = None
+    offset_us: float | None = None
+    residual_us: float | None = None
+    worst_residual_us: float | None = None
+    kernels: int | None = None
+    io_bytes: int | None = None
+    dram_bytes: int | None = None
+    bandwidth_gbps: float | None = None
+    peak_percent: float | None = None
+    speedup: float | None = None
+    speedup_clock: Clock | None = None
+    items_per_s: float | None = None
+    compile_s: float | None = None
+    peak_memory_bytes: int | None = None
+
+
+class CaseResult(Figures):
+    id: str
+    group: str
+    workload: str
+    params: dict[str, str] = {}
+    pass_name: str
+    executor: str
+    l2: str | None = None
+    verdict: Verdict
+    reason: str | None = None
+    """Why a case failed, was skipped or did not run."""
+    findings: list[Finding] = []
+    checks: dict[str, Outcome] = {}
+    proof: Proof | None = None
+
+
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    standing = [finding for finding in findings if finding.waived is None]
+    if any(finding.severity == "error" for finding in standing):
+        return "invalid"
+    return "unknown" if any(finding.undecided for finding in standing) else "valid"
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Skipped cases do not count, unless all are skipped."""
+    present = set(verdicts)
+    order: tuple[Verdict, ...] = ("invalid", "failed", "unknown", "valid", "skipped")
+    return next((verdict for verdict in order if verdict in present), "unknown")
+
+
+class Result(Record):
+    path: str
+    run_id: str
+    machine: Machine
+    tolerances: Tolerances
+    cases: list[CaseResult]
+    remarks: list[str] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        return worst(case.verdict for case in self.cases)
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """One row for each case, indexed by its id, with a column for each parameter and figure."""
+        import pandas as pd
+
+        rows = [
+            {
+                **case.model_dump(include={"id", "workload", "pass_name", "executor", "verdict"}),
+                **{f"param_{name}": value for name, value in case.params.items()},
+                **case.model_dump(include=set(Figures.model_fields)),
+                "findings": [finding.id for finding in case.findings],
+            }
+            for case in self.cases
+        ]
+        return pd.DataFrame(rows).set_index("id") if rows else pd.DataFrame()

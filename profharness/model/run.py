@@ -1,0 +1,74 @@
+"""The stored format: `run.json`."""
+
+import json
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from profharness.model.errors import UsageError
+from profharness.model.evidence import Case
+from profharness.model.record import Record, first_problem
+from profharness.model.spec import Sampling
+
+FORMAT = "profharness-run"
+FORMAT_VERSION = 1
+
+
+class Gpu(Record):
+    name: str
+    memory_bytes: int
+    l2_bytes: int
+    peak_bytes_per_s: float | None = None
+    driver: str | None = None
+
+
+class Machine(Record):
+    device: str
+    cpu: str
+    gpu: Gpu | None = None
+    versions: dict[str, str] = {}
+
+
+class WorkerRecord(Record):
+    """One traced process. Its files are `worker-NUMBER.sqlite` and `worker-NUMBER.log`."""
+
+    number: int
+    calibration_us: dict[str, list[float]] = {}
+    """Event times of the harness's own small steps, by the kinds of their first and last operations."""
+    seconds: float = 0
+
+
+class Run(Record):
+    format: str = FORMAT
+    format_version: int = FORMAT_VERSION
+    id: str
+    created: str
+    command: list[str] = []
+    machine: Machine
+    sampling: Sampling = Field(default_factory=Sampling)
+    workers: list[WorkerRecord] = []
+    cases: list[Case]
+    remarks: list[str] = []
+
+
+def parse_run(data: bytes, name: str) -> Run:
+    """Read the bytes of a `run.json`. A later format version adds its migration here."""
+    try:
+        stored: Any = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        problem = f"is truncated or not JSON ({error})" if data.strip() else "is empty"
+        raise UsageError(f"{name} {problem}") from None
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        raise UsageError(f"{name} is not a profharness run")
+    version = stored.get("format_version")
+    if not isinstance(version, int) or version < 1:
+        raise UsageError(f"{name} is damaged: it has no format version")
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{name} has format version {version}, and this profharness reads up to "
+            f"{FORMAT_VERSION}: upgrade profharness"
+        )
+    try:
+        return Run.model_validate(stored)
+    except ValidationError as error:
+        raise UsageError(f"{name} is damaged: {first_problem(error)}") from None

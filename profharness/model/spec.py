@@ -1,0 +1,62 @@
+"""What to measure, and how."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from profharness.model.record import Record
+
+PASSES = ("inference", "forward", "backward", "train")
+AS_IS = "as-is"
+"""Stands for the executor of a `Step`, which has neither an executor nor a pass."""
+
+Pass = Literal["inference", "forward", "backward", "train", "step"]
+L2 = Literal["cold", "warm"]
+
+
+class CaseSpec(Record):
+    """One workload x parameters x executor x pass."""
+
+    source: str
+    """The absolute path of a file, or the name of a built-in module."""
+    workload: str
+    params: dict[str, str] = {}
+    executor: str
+    pass_name: Pass
+    required: bool = False
+    """The executor was asked for by name, so it fails if it is missing."""
+    l2: L2 = "cold"
+    gate: bool = True
+    isolated: bool = False
+    waivers: dict[str, str] = {}
+
+    @property
+    def group(self) -> str:
+        """What the executors of one table have in common."""
+        params = ",".join(f"{name}={value}" for name, value in self.params.items())
+        return f"{self.workload}{f'[{params}]' if params else ''}/{self.pass_name}"
+
+    @property
+    def id(self) -> str:
+        return f"{self.group}/{self.executor}"
+
+
+class Sampling(Record):
+    """When to stop taking samples."""
+
+    precision: float = Field(default=0.005, gt=0, lt=1)
+    """The half-width of the median's 95% confidence interval to reach, as a share of the median."""
+    min_samples: int = Field(default=30, ge=5, le=10_000)
+    max_time_s: float = Field(default=1.0, gt=0, allow_inf_nan=False)
+
+
+class Request(Record):
+    """A user's choice of cases, before any workload has been imported."""
+
+    targets: list[str]
+    executors: list[str] = []
+    passes: list[str] = []
+    params: dict[str, list[str]] = {}
+    device: str = "auto"
+    l2: L2 | None = None
+    waivers: dict[str, str] = {}

@@ -1,0 +1,12 @@
+"""Order statistics, shared by the sampler that decides when to stop and the checks that judge it."""
+
+import math
+from collections.abc import Iterable
+
+
+def median_interval(samples: Iterable[float]) -> tuple[float, float]:
+    """The median's 95% confidence interval, from ranks alone: timings are far from normal."""
+    ordered = sorted(samples)
+    count = len(ordered)
+    rank = max(0, math.floor((count - 1.96 * math.sqrt(count)) / 2) - 1)
+    return ordered[rank], ordered[count - 1 - rank]

@@ -1,0 +1,34 @@
+"""A tracer's record of a process, free of any one tracer's file format. Times are nanoseconds."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from profharness.model.run import Gpu
+
+NO_LAUNCH = -1
+KINDS = ("kernel", "memset", "copy", "upload", "download", "graph")
+ROLES = ("other", "launch", "transfer", "record", "wait", "sync", "load")
+
+
+@dataclass(frozen=True)
+class Trace:
+    ops: pd.DataFrame
+    """Work on a GPU, sorted by process and launch.
+
+    start, end, process, device, stream, correlation, name; `kind`, one of KINDS; `in_graph`; and
+    `launch`, the start of the call that launched it, or NO_LAUNCH if that call was not recorded.
+    """
+    calls: pd.DataFrame
+    """CUDA API calls that succeeded, sorted by process and start.
+
+    start, end, process, thread, correlation, name; and `role`, one of ROLES. A launch always
+    leaves an operation; a transfer of no bytes does not.
+    """
+    ranges: pd.DataFrame
+    """Named intervals on the host, sorted by start: start, end, process, thread, name, domain."""
+    links: pd.DataFrame
+    """The stream and event of each record and wait call: process, correlation, stream, event."""
+    blocking_streams: frozenset[tuple[int, int]] = frozenset()
+    """Pairs of process and stream that the default stream waits for without being asked."""
+    gpu: Gpu | None = None

@@ -1,0 +1,141 @@
+"""What a user writes: a function that builds inputs and says what to call."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, overload
+
+from profharness.model.errors import UsageError, unknown_name
+
+Builder = Callable[..., Any]
+
+
+@dataclass(frozen=True, init=False)
+class Call:
+    """`fn(*args, **kwargs)`, for the harness to put through an executor and a pass.
+
+    io_bytes: the bytes that the step must move, or a mapping from pass to bytes.
+    items: items per step, such as tokens.
+    autocast: the dtype to run the forward pass under.
+    optimizer: stepped in the `train` pass.
+    reset: called, untimed, before every step.
+    variants: hand-written versions of `fn` by name, which run as further executors.
+    deterministic: for an `fn` that draws random numbers, a Call without them to check accuracy on.
+    """
+
+    fn: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    io_bytes: int | Mapping[str, int] | None
+    items: int | None
+    autocast: Any
+    optimizer: Any
+    reset: Callable[[], object] | None
+    variants: Mapping[str, Callable[..., Any]]
+    deterministic: "Call | None"
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        /,
+        *args: Any,
+        kwargs: Mapping[str, Any] | None = None,
+        io_bytes: int | Mapping[str, int] | None = None,
+        items: int | None = None,
+        autocast: Any = None,
+        optimizer: Any = None,
+        reset: Callable[[], object] | None = None,
+        variants: Mapping[str, Callable[..., Any]] | None = None,
+        deterministic: "Call | None" = None,
+        **strays: Any,
+    ) -> None:
+        if strays:
+            name = next(iter(strays))
+            raise TypeError(f"Call has no option {name!r}. To pass it to the function: kwargs={{{name!r}: ...}}")
+        _check_step(fn, items, io_bytes.values() if isinstance(io_bytes, Mapping) else [io_bytes])
+        vars(self).update(
+            fn=fn,
+            args=args,
+            kwargs=dict(kwargs or {}),
+            io_bytes=io_bytes,
+            items=items,
+            autocast=autocast,
+            optimizer=optimizer,
+            reset=reset,
+            variants=dict(variants or {}),
+            deterministic=deterministic,
+        )
+
+
+@dataclass(frozen=True)
+class Step:
+    """A callable that is timed exactly as it is: no executor, no pass, no clearing of gradients."""
+
+    fn: Callable[[], Any]
+    reset: Callable[[], object] | None = field(default=None, kw_only=True)
+    io_bytes: int | None = field(default=None, kw_only=True)
+    items: int | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        _check_step(self.fn, self.items, [self.io_bytes])
+
+
+def _check_step(fn: object, items: object, io_bytes: Iterable[object]) -> None:
+    if not callable(fn):
+        raise TypeError(f"the first argument must be the function to time, not a {type(fn).__name__}")
+    for name, value in [("items", items), *(("io_bytes", size) for size in io_bytes)]:
+        if value is not None and not (isinstance(value, Real) and 0 < float(value) < float("inf")):
+            raise ValueError(f"{name} must be a positive number, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A builder, the values to sweep, and the defaults for what the command line leaves open."""
+
+    build: Builder
+    grid: Mapping[str, Sequence[Any]]
+    executors: Sequence[str] = ()
+    passes: Sequence[str] = ()
+    l2: str | None = None
+    isolated: bool = False
+    waive: Mapping[str, str] = field(default_factory=dict)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.build(*args, **kwargs)
+
+
+_OPTIONS = ("executors", "passes", "l2", "isolated", "waive")
+
+
+@overload
+def workload(build: Builder, /) -> Workload: ...
+@overload
+def workload(**keywords: Any) -> Callable[[Builder], Workload]: ...
+def workload(build: Builder | None = None, /, **keywords: Any) -> Workload | Callable[[Builder], Workload]:
+    """Mark a function that returns a `Call` or a `Step` as a workload.
+
+    A keyword that names a parameter of the function gives the values to sweep. The others are
+    options: `executors`, `passes`, `l2`, `isolated` and `waive`.
+    """
+
+    def decorate(builder: Builder) -> Workload:
+        parameters = inspect.signature(builder).parameters
+        grid: dict[str, Sequence[Any]] = {}
+        options: dict[str, Any] = {}
+        for name, value in keywords.items():
+            if name == "device":
+                raise UsageError("the harness supplies `device`: choose it with --device")
+            if name in parameters:
+                grid[name] = list(value) if isinstance(value, list | tuple | range) else [value]
+                if not grid[name]:
+                    raise UsageError(f"parameter {name!r} of {builder.__name__} has no values")
+            elif name in ("executors", "passes") and isinstance(value, str):
+                options[name] = [value]
+            elif name in _OPTIONS:
+                options[name] = value
+            else:
+                raise unknown_name(f"parameter or option of {builder.__name__}", name, [*parameters, *_OPTIONS])
+        return Workload(builder, grid, **options)
+
+    return decorate if build is None else decorate(build)

@@ -1,0 +1,1 @@
+"""Planning, nsys, processes and the run folder. Nothing here imports torch."""

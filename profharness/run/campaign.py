@@ -1,0 +1,138 @@
+"""Sending workers at a run's pending cases until none is left."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from profharness.checks.judge import Judge
+from profharness.model.errors import UsageError
+from profharness.model.evidence import Case
+from profharness.model.messages import Job, Message
+from profharness.model.result import Tolerances
+from profharness.model.run import WorkerRecord
+from profharness.model.spec import CaseSpec
+from profharness.parsers.nsys_clean import clean_export
+from profharness.run.folder import Recording, save, worker_file
+from profharness.run.nsys import Nsys
+from profharness.run.processes import scratch_folder, tail
+from profharness.run.supervisor import Outcome, Supervisor, keep_log
+
+_REPORT_WARNING = (
+    "is nsys's raw report. It holds the environment variables of this and other processes, the program's "
+    "output, the host's name and its process list, and it cannot be cleaned: do not share or commit it."
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    nsys: Nsys
+    timeout_s: float
+    keep_report: bool
+
+
+class Campaign:
+    def __init__(self, recording: Recording, settings: Settings, listener: Callable[[Message], None]) -> None:
+        self._folder, self._settings, self._listener = recording.folder, settings, listener
+        self._run = recording.run
+        self._cases = {case.spec.id: case for case in self._run.cases}
+        self.interrupted = False
+
+    def carry_out(self) -> Recording:
+        try:
+            while not self.interrupted and (batch := self._next_batch()):
+                self._send_worker(batch)
+                self._run = self._run.model_copy(update={"cases": list(self._cases.values())})
+                save(self._folder, self._run)
+        except KeyboardInterrupt:
+            self.interrupted = True
+        return Recording(self._folder, self._run)
+
+    def _next_batch(self) -> list[CaseSpec]:
+        """Importing a file can change settings for all that follows, so files do not share a worker."""
+        pending = [case.spec for case in self._cases.values() if case.status == "pending"]
+        if not pending or pending[0].isolated:
+            return pending[:1]
+        return [spec for spec in pending if spec.source == pending[0].source and not spec.isolated]
+
+    def _send_worker(self, batch: list[CaseSpec]) -> None:
+        run, started = self._run, time.monotonic()
+        number = max((worker.number for worker in run.workers), default=0) + 1
+        job = Job(
+            run_id=run.id,
+            device=run.machine.device,
+            cwd=str(Path.cwd()),
+            supervisor_pid=os.getpid(),
+            sampling=run.sampling,
+            cases=batch,
+            known_ids=list(self._cases),
+        )
+        before = dict(self._cases)
+        with scratch_folder() as scratch:
+            self._listener(Message(kind="working", doing="starting a worker"))
+            outcome = Supervisor(job, scratch, self._settings.timeout_s, self._listener).run(self._settings.nsys)
+            self.interrupted = outcome.interrupted
+            measured = [case for case in outcome.ended if case.status == "measured" and outcome.finished]
+            keep_log(scratch, worker_file(self._folder, number, "log"))
+            remarks = self._keep_trace(scratch, number) if measured else []
+        seconds = round(time.monotonic() - started, 3)
+        worker = WorkerRecord(number=number, calibration_us=outcome.calibration_us, seconds=seconds)
+        self._run = run.model_copy(update={"workers": [*run.workers, worker], "remarks": run.remarks + remarks})
+        self._absorb(outcome, batch, number)
+        self._accept(measured, worker)
+        if self._cases == before and not self.interrupted:
+            self._fail(batch[0].id, "The worker ended without measuring it.", number)
+
+    def _absorb(self, outcome: Outcome, batch: list[CaseSpec], number: int) -> None:
+        for case_id, specs in outcome.replaced:
+            self._replace(case_id, specs)
+        for case in outcome.ended:
+            if case.status != "measured":
+                self._cases[case.spec.id] = case.model_copy(update={"worker": number})
+        if outcome.problem and outcome.casualty:
+            self._fail(outcome.casualty, outcome.problem, number)
+        elif outcome.problem and not any(case.status == "failed" for case in outcome.ended):
+            for spec in batch:  # it died on no case's account, so another worker would die as well
+                self._fail(spec.id, outcome.problem, number)
+
+    def _replace(self, case_id: str, specs: list[CaseSpec]) -> None:
+        """A case keeps its place, and any that it brings along follow the rest of its group."""
+        cases = list(self._cases.values())
+        place = list(self._cases).index(case_id)
+        cases[place : place + 1] = [Case(spec=spec) for spec in specs[:1]]
+        for spec in specs[1:]:
+            last = max(index for index, case in enumerate(cases) if case.spec.group == spec.group)
+            cases.insert(last + 1, Case(spec=spec))
+        self._cases = {case.spec.id: case for case in cases}
+
+    def _accept(self, measured: list[Case], worker: WorkerRecord) -> None:
+        judge = None
+        if any(case.evidence and case.evidence.timing.gated for case in measured):
+            trace = Recording(self._folder, self._run).trace(worker.number)
+            judge = Judge(self._run, worker, trace, Tolerances())
+        for case in measured:
+            if judge and judge.slipped_the_gate(case):
+                self._cases[case.spec.id] = Case(spec=case.spec.model_copy(update={"gate": False}))
+            else:
+                self._cases[case.spec.id] = case.model_copy(update={"worker": worker.number})
+
+    def _fail(self, case_id: str, reason: str, number: int) -> None:
+        case = self._cases.get(case_id)
+        if case and case.status == "pending":
+            self._cases[case_id] = Case(spec=case.spec, status="failed", reason=reason, worker=number)
+
+    def _keep_trace(self, scratch: Path, number: int) -> list[str]:
+        """Returns what the user should be told about it."""
+        try:
+            clean_export(scratch / "trace.sqlite", scratch / "clean.sqlite")
+        except UsageError:
+            return [f"nsys wrote no trace for worker {number}. It said:\n{tail(scratch / 'nsys.log', 6)}"]
+        shutil.move(scratch / "clean.sqlite", worker_file(self._folder, number, "sqlite"))
+        if not self._settings.keep_report:
+            return []
+        report = worker_file(self._folder, number, "nsys-rep")
+        (scratch / "trace.nsys-rep").chmod(0o600)
+        shutil.move(scratch / "trace.nsys-rep", report)
+        return [f"{report.name} {_REPORT_WARNING}"]

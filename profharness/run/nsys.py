@@ -1,0 +1,101 @@
+"""Finding, installing and calling Nsight Systems."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from profharness.model import ranges
+from profharness.model.errors import SetupError, UsageError
+
+HOW_TO_GET = "`profharness doctor --install-nsys` installs it; or put it on PATH, or pass --nsys"
+_PACKAGE = "nsight-compute 2025.3.*"  # conda-forge has no nsight-systems, but Nsight Compute holds a copy
+_USUAL_PLACES = (
+    "bin/nsys",
+    "nsight-systems*/bin/nsys",
+    "nsight-systems*/*/bin/nsys",
+    "nsight-compute*/host/target-linux-*/nsys",
+    "nsight-compute*/*/host/target-linux-*/nsys",
+)
+
+
+@dataclass(frozen=True)
+class Nsys:
+    path: Path
+    version: str
+
+    def profile_command(self, scratch: Path, *, cuda: bool, on_demand: bool) -> list[str]:
+        """Traces the command that follows into `trace.nsys-rep` and `trace.sqlite`.
+
+        With `on_demand`, only while the program has its capture open.
+        """
+        command = [str(self.path), "profile", "--trace", "cuda,nvtx" if cuda else "nvtx"]
+        command += ["--sample=none", "--cpuctxsw=none", "--resolve-symbols=false", "--wait=primary"]
+        command += ["--export=sqlite", "--output", _literal(scratch / "trace")]
+        if cuda:
+            command += ["--cuda-graph-trace=node"]
+        if on_demand:
+            trigger = ["--capture-range=nvtx", f"--nvtx-capture={ranges.CAPTURE}@{ranges.DOMAIN}"]
+            command += [*(["--capture-range=cudaProfilerApi"] if cuda else trigger), "--capture-range-end=stop"]
+        return command
+
+
+def _literal(path: Path) -> str:
+    """`%` starts a pattern in the name of nsys's output."""
+    return str(path).replace("%", "%%")
+
+
+def own_folder() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "profharness" / "nsight"
+
+
+def usual_roots() -> list[Path]:
+    named = [os.environ[name] for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX") if os.environ.get(name)]
+    toolkits = sorted(Path("/usr/local").glob("cuda*"), reverse=True)
+    return [own_folder(), *map(Path, named), Path(sys.prefix), Path("/opt/nvidia"), *toolkits]
+
+
+def find_nsys(given: str | os.PathLike[str] | None = None) -> Nsys:
+    if given is not None:
+        if found := _probe(Path(shutil.which(given) or given)):
+            return found
+        raise UsageError(f"{given} is not a working nsys: it does not answer --version as Nsight Systems does")
+    on_path = shutil.which("nsys")
+    places = [Path(on_path)] if on_path else []
+    places += [path for root in usual_roots() for each in _USUAL_PLACES for path in sorted(root.glob(each))[::-1]]
+    for place in places:
+        if found := _probe(place):
+            return found
+    raise SetupError(f"nsys (Nsight Systems) was not found. {HOW_TO_GET}")
+
+
+def _probe(path: Path) -> Nsys | None:
+    """A CUDA toolkit without Nsight Systems still has an `nsys` script, which only says so."""
+    try:
+        answer = subprocess.run([path.absolute(), "--version"], capture_output=True, timeout=30, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    version = re.search(rb"Nsight Systems version ([\d.]+)", answer)
+    return Nsys(path.absolute(), version[1].decode()) if version else None
+
+
+def install_nsys() -> Nsys:
+    """From conda-forge, into the user's data folder. It takes 1.5 GB and needs no privileges."""
+    try:
+        import rattler
+    except ImportError:
+        raise SetupError("installing nsys needs the `nsys` extra: pip install py-rattler") from None
+
+    async def install() -> None:
+        packages = await rattler.solve(["conda-forge"], [_PACKAGE], virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(packages, own_folder(), show_progress=sys.stderr.isatty())
+
+    try:
+        asyncio.run(install())
+    except Exception as error:
+        raise SetupError(f"could not install {_PACKAGE} from conda-forge: {error}") from None
+    return find_nsys()

@@ -1,0 +1,75 @@
+"""Asking a process that has torch what the cases are."""
+
+import os
+import subprocess
+from collections.abc import Callable, Iterable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from profharness.model.errors import SetupError, UsageError
+from profharness.model.messages import Plan
+from profharness.model.record import Record
+from profharness.model.run import Machine
+from profharness.model.spec import CaseSpec, Request
+from profharness.model.workload import Workload
+from profharness.run.processes import contained, ending, python_command, scratch_folder, tail
+
+STARTUP_S = 300.0
+"""For importing torch and the like. `--timeout` is about a case, and may well be shorter."""
+
+Target = str | os.PathLike[str] | Workload | Callable[..., Any]
+
+
+def ask(module: str, question: Record, timeout_s: float = STARTUP_S) -> bytes:
+    """Run `module.main()` on a file with the question, and return the file that it answers with."""
+    if find_spec("torch") is None:
+        raise SetupError("torch is not installed, and measuring needs it: pip install torch")
+    with scratch_folder() as scratch:
+        asked, answer, log = scratch / "question.json", scratch / "answer.json", scratch / "log"
+        asked.write_text(question.model_dump_json(), "utf-8")
+        command = [*python_command(module), str(asked), str(answer)]
+        with log.open("wb") as output, contained(command, output) as process:
+            try:
+                status = process.wait(timeout_s)
+            except subprocess.TimeoutExpired:
+                raise SetupError(f"importing torch and the workload took over {timeout_s:g} s") from None
+        if not answer.exists():
+            raise SetupError(f"the process that imports torch and the workload {ending(status)}\n{tail(log)}".strip())
+        return answer.read_bytes()
+
+
+def plan(request: Request, timeout_s: float) -> tuple[Machine, list[CaseSpec]]:
+    answer = Plan.model_validate_json(ask("profharness.measure.survey", request, max(timeout_s, 60)))
+    if answer.machine is None:
+        raise (UsageError if answer.exit_code == UsageError.exit_code else SetupError)(answer.error)
+    return answer.machine, answer.cases
+
+
+def target_name(target: Target) -> str:
+    """A worker imports a workload for itself, so a function is passed as its file and name."""
+    if isinstance(target, str | os.PathLike):
+        return os.fspath(target)
+    function = target.build if isinstance(target, Workload) else target
+    file = getattr(getattr(function, "__code__", None), "co_filename", "")
+    if not Path(file).is_file() or not function.__qualname__.isidentifier():
+        raise UsageError("a workload must be a function at the top level of a file, for a worker to import")
+    built_in = function.__module__.startswith("profharness.workloads.")
+    return f"{function.__module__ if built_in else file}:{function.__name__}"
+
+
+def listed(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, list | tuple | range) else [values]
+
+
+def as_text(params: Mapping[str, Any]) -> dict[str, list[str]]:
+    def text(value: Any) -> str:
+        return "x".join(map(text, value)) if isinstance(value, tuple | list) else str(value)
+
+    return {name: [text(value) for value in listed(values)] for name, values in params.items()}
+
+
+def names(values: str | Iterable[str]) -> list[str]:
+    """Each may itself be a list with commas."""
+    parts = (part.strip() for value in ([values] if isinstance(values, str) else values) for part in value.split(","))
+    return list(dict.fromkeys(filter(None, parts)))

@@ -1,0 +1,92 @@
+"""Starting the processes that import torch, and leaving none of them behind."""
+
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from profharness.model.errors import UsageError
+
+_MARK = "PROFHARNESS_PROCESS"
+_PACKAGE_ROOT = str(Path(__file__).parents[2])
+
+
+def python_command(module: str) -> list[str]:
+    """Runs `module.main()` from this very copy of the package, with no working folder on the path."""
+    find_package = f"sys.path[0] = {_PACKAGE_ROOT!r}; import profharness; del sys.path[0]"
+    return [sys.executable, "-u", "-c", f"import sys; {find_package}; from {module} import main; main()"]
+
+
+def refuse_nesting() -> None:
+    if _MARK in os.environ:
+        raise UsageError(
+            "the workload's file calls profharness.profile() when it is imported: "
+            "put that call under `if __name__ == '__main__':`"
+        )
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Private, because raw traces pass through it."""
+    with tempfile.TemporaryDirectory(prefix="profharness-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def contained(
+    command: Sequence[str],
+    output: IO[bytes] | int | None,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """A process that Ctrl-C does not reach, and whose every descendant is killed on the way out.
+
+    nsys's agent and a workload's daemons leave the process tree, so descendants are known by a mark
+    in their environment.
+    """
+    mark = secrets.token_hex(8)
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        cwd=cwd,
+        env={**os.environ, **(env or {}), _MARK: mark},
+        start_new_session=True,
+    )
+    started = psutil.Process(process.pid).create_time()
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+        for other in psutil.process_iter():
+            with suppress(psutil.Error):
+                if other.create_time() >= started and other.environ().get(_MARK) == mark:
+                    other.kill()
+
+
+def send_signal(pid: int, which: signal.Signals) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, which)
+
+
+def ending(status: int) -> str:
+    """How a process ended. nsys passes a signal on as 128 plus its number."""
+    number = -status if status < 0 else status - 128
+    if number not in signal.valid_signals():
+        return f"exited with status {status}"
+    hint = ", which is how the kernel ends a process that runs out of host memory" * (number == signal.SIGKILL)
+    return f"was killed by signal {number} ({signal.strsignal(number)}){hint}"
+
+
+def tail(path: Path, lines: int = 12) -> str:
+    return "\n".join(path.read_text(errors="replace").strip().splitlines()[-lines:]) if path.exists() else ""

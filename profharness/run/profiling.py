@@ -1,0 +1,105 @@
+"""`profile`: plan, measure, store and judge."""
+
+import os
+import re
+import secrets
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from profharness.model.errors import UsageError
+from profharness.model.evidence import Case
+from profharness.model.finding import checked_waivers
+from profharness.model.messages import Message
+from profharness.model.record import first_problem
+from profharness.model.result import Result
+from profharness.model.run import Run
+from profharness.model.spec import Request, Sampling
+from profharness.run import folder
+from profharness.run.campaign import Campaign, Settings
+from profharness.run.nsys import find_nsys
+from profharness.run.planning import Target, as_text, names, plan, target_name
+from profharness.run.processes import refuse_nesting
+from profharness.run.validation import judge_recording, tolerances_from
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with the result of the cases that were finished by then."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(f"the finished cases are in {result.path}")
+        self.result = result
+
+
+def profile(
+    *workloads: Target,
+    executors: str | Iterable[str] = (),
+    passes: str | Iterable[str] = (),
+    params: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    output: str | os.PathLike[str] | None = None,
+    l2: str | None = None,
+    timeout: float = 600,
+    max_time: float = 1.0,
+    min_samples: int = 30,
+    precision_percent: float = 0.5,
+    nsys: str | os.PathLike[str] | None = None,
+    keep_report: bool = False,
+    tolerance_us: float | None = None,
+    ungated_tolerance_us: float | None = None,
+    tolerance_percent: float | None = None,
+    waive: Mapping[str, str] | None = None,
+    _listener: Callable[[Message], None] = lambda message: None,
+) -> Result:
+    """Measure workloads under nsys, store the run in `output`, and judge it.
+
+    A workload is a built-in name, `file.py[:function]`, or a function at the top level of a file.
+    The other arguments are those of `profharness profile`.
+    """
+    refuse_nesting()
+    if not workloads:
+        raise UsageError("name a workload, such as rope_bwd or my_file.py")
+    if not timeout > 0:
+        raise UsageError(f"the timeout must be a positive number of seconds, not {timeout}")
+    tolerances = tolerances_from(tolerance_us, ungated_tolerance_us, tolerance_percent)
+    try:
+        sampling = Sampling(precision=precision_percent / 100, min_samples=min_samples, max_time_s=max_time)
+        request = Request.model_validate(
+            {
+                "targets": [target_name(target) for target in workloads],
+                "executors": names(executors),
+                "passes": names(passes),
+                "params": as_text(params or {}),
+                "device": str(device),
+                "l2": l2,
+                "waivers": checked_waivers(waive or {}),
+            }
+        )
+    except ValidationError as error:
+        raise UsageError(first_problem(error)) from None
+    if output is not None:
+        folder.refuse_occupied(Path(output))
+    machine, specs = plan(request, timeout)
+    settings = Settings(find_nsys(nsys), timeout, keep_report)
+    now = datetime.now().astimezone()
+    run = Run(
+        id=secrets.token_hex(4),
+        created=now.isoformat(timespec="seconds"),
+        command=[Path(sys.argv[0]).name, *sys.argv[1:]],
+        machine=machine.model_copy(update={"versions": machine.versions | {"nsys": settings.nsys.version}}),
+        sampling=sampling,
+        cases=[Case(spec=spec) for spec in specs],
+    )
+    name = re.sub(r"\W+", "_", specs[0].workload)[:40]
+    path = Path(f"runs/{now:%Y%m%d-%H%M%S}-{name}-{run.id[:4]}" if output is None else output)
+    folder.create(path, run)
+    _listener(Message(kind="planned", specs=specs, machine=run.machine))
+    campaign = Campaign(folder.Recording(path, run), settings, _listener)
+    result = judge_recording(campaign.carry_out(), tolerances, {})
+    if campaign.interrupted:
+        raise Interrupted(result)
+    return result

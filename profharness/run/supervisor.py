@@ -1,0 +1,139 @@
+"""Watching one worker under nsys, from its start to its cleaned trace."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from profharness.model.evidence import Case
+from profharness.model.messages import JOB_FILE, JOURNAL_FILE, LOG_FILE, STACK_FILE, Job, Message
+from profharness.model.spec import CaseSpec
+from profharness.run.nsys import Nsys
+from profharness.run.planning import STARTUP_S
+from profharness.run.processes import contained, ending, python_command, send_signal, tail
+
+_POLL_S = 0.02
+_NOTICE_S = 2.0  # a worker that is stuck in native code never sees Ctrl-C
+_WIND_UP_S = 30.0
+
+
+@dataclass
+class Outcome:
+    replaced: list[tuple[str, list[CaseSpec]]] = field(default_factory=list)
+    ended: list[Case] = field(default_factory=list)
+    calibration_us: dict[str, list[float]] = field(default_factory=dict)
+    finished: bool = False
+    """The worker ended its capture in good order. A crash loses the newest records."""
+    casualty: str | None = None
+    """The case that the worker was on when it died, if it was on one."""
+    problem: str | None = None
+    interrupted: bool = False
+
+
+class Supervisor:
+    def __init__(self, job: Job, scratch: Path, timeout_s: float, listener: Callable[[Message], None]) -> None:
+        self._job, self._scratch, self._timeout_s, self._listener = job, scratch, timeout_s, listener
+        self._outcome = Outcome()
+        self._pid = self._read = 0
+        self._case_id: str | None = None
+        self._deadline = time.monotonic() + max(timeout_s, STARTUP_S)
+
+    def run(self, nsys: Nsys) -> Outcome:
+        scratch, outcome = self._scratch, self._outcome
+        (scratch / JOB_FILE).write_text(self._job.model_dump_json(), "utf-8")
+        (scratch / JOURNAL_FILE).touch()
+        command = nsys.profile_command(scratch, cuda=self._job.device != "cpu", on_demand=True)
+        command += python_command("profharness.measure.journal")
+        with (
+            (scratch / "nsys.log").open("wb") as log,
+            contained(command, log, scratch, {"NSYS_TMPDIR": str(scratch)}) as process,
+        ):
+            try:
+                self._watch(process)
+            except KeyboardInterrupt:
+                self._wind_up(process)
+            self._catch_up()
+        if not (outcome.finished or outcome.interrupted or outcome.problem):
+            self._blame(ending(process.returncode))
+        return outcome
+
+    def _watch(self, process: "subprocess.Popen[bytes]") -> None:
+        while process.poll() is None:
+            self._catch_up()
+            if time.monotonic() > self._deadline:
+                if not self._outcome.interrupted:
+                    self._dump_stack()
+                    limit = f"--timeout of {self._timeout_s:g} s" if self._case_id else "time allowed"
+                    self._blame(f"was stopped: it ran past the {limit}")
+                self._outcome.finished = False
+                return
+            time.sleep(_POLL_S)
+
+    def _wind_up(self, process: "subprocess.Popen[bytes]") -> None:
+        """Let the worker trace the cases that it has prepared. A second Ctrl-C does not wait."""
+        self._outcome.interrupted = True
+        self._listener(Message(kind="working", doing="interrupted: keeping what is done"))
+        try:
+            self._catch_up()
+            if self._case_id:
+                send_signal(self._pid, signal.SIGINT)
+            exporting = self._outcome.finished or self._outcome.ended or self._outcome.calibration_us
+            self._deadline = time.monotonic() + (_NOTICE_S if self._case_id else _WIND_UP_S if exporting else 0)
+            self._watch(process)
+        except KeyboardInterrupt:
+            self._outcome.finished = False
+
+    def _catch_up(self) -> None:
+        with (self._scratch / JOURNAL_FILE).open("rb") as journal:
+            journal.seek(self._read)
+            for line in journal:
+                if line.endswith(b"\n"):
+                    self._hear(Message.model_validate_json(line))
+                    self._read += len(line)
+
+    def _hear(self, message: Message) -> None:
+        outcome = self._outcome
+        if message.kind == "started":
+            self._pid = message.pid
+        elif message.kind == "working":
+            self._case_id = message.case_id
+            allowed_s = self._timeout_s if message.case_id else max(self._timeout_s, STARTUP_S)
+            self._deadline = time.monotonic() + (_WIND_UP_S if outcome.interrupted else allowed_s)
+        elif message.kind == "replaced" and message.case_id:
+            outcome.replaced.append((message.case_id, message.specs))
+        elif message.kind == "ended" and message.case:
+            outcome.ended.append(message.case)
+        elif message.kind == "calibrated":
+            outcome.calibration_us = message.calibration_us
+        elif message.kind == "finished":
+            outcome.finished = True
+        self._listener(message)
+
+    def _dump_stack(self) -> None:
+        if self._pid:
+            send_signal(self._pid, signal.SIGUSR1)
+            time.sleep(0.3)
+
+    def _blame(self, what: str) -> None:
+        last_words = tail(self._scratch / (LOG_FILE if self._pid else "nsys.log"))
+        detail = _users_stack(self._scratch / STACK_FILE) or last_words
+        self._outcome.casualty = self._case_id
+        self._outcome.problem = f"The worker {what}.\n{detail}".strip()
+
+
+def _users_stack(path: Path) -> str:
+    """The main thread's part of faulthandler's dump, which comes last, without the harness's frames."""
+    threads = [block for block in tail(path, 10_000).split("\n\n") if "  File " in block]
+    harness = (f'"{Path(__file__).parents[1]}{os.sep}measure', '"<string>"')
+    lines = threads[-1].splitlines() if threads else []
+    frames = [line for line in lines if line.startswith("  File ") and not any(each in line for each in harness)]
+    return "\n".join(["Traceback (most recent call last):", *reversed(frames)]) if frames else ""
+
+
+def keep_log(scratch: Path, target: Path) -> None:
+    if (scratch / LOG_FILE).exists():
+        shutil.copyfile(scratch / LOG_FILE, target)

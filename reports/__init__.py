@@ -1,0 +1,1 @@
+"""Judged results in; text, pages and exports out. Nothing here computes a verdict."""

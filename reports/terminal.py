@@ -1,0 +1,112 @@
+"""A judged run for a terminal of 100 columns."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from profharness.model.result import CaseResult, Result
+from profharness.model.units import size
+from profharness.reports.text import finding_block, machine_line, number, plain, styled, table
+
+
+def render(result: Result, *, with_machine: bool = True, verbose: bool = False) -> RenderableType:
+    parts: list[RenderableType] = [machine_line(result.machine)] if with_machine else []
+    groups: dict[str, list[CaseResult]] = {}
+    for case in result.cases:
+        groups.setdefault(case.group, []).append(case)
+    for name, cases in groups.items():
+        parts += ["", _heading(name, cases), _figures(cases, result.machine.gpu is not None)]
+        parts += _footnotes(cases)
+        if verbose:
+            parts += ["", _details(cases), *_unchecked(cases)]
+    parts += explanations(result.cases)
+    for remark in result.remarks:
+        parts += ["", plain(remark, "yellow")]
+    counts = Counter(case.verdict for case in result.cases)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    return Group(*parts, "", Text.assemble("Verdict: ", styled(result.verdict), f" ({tally})"))
+
+
+def _heading(name: str, cases: Sequence[CaseResult]) -> Text:
+    notes = [f"{cases[0].l2} L2"] if any(case.clock in ("span", "busy") for case in cases) else []
+    notes += [f"speed-up by {clock} time" for clock in {case.speedup_clock for case in cases} if clock]
+    return Text.assemble(plain(name, "bold"), plain(f"  {', '.join(notes)}", "dim"))
+
+
+def _figures(cases: Sequence[CaseResult], on_gpu: bool) -> RenderableType:
+    longest = max(max(case.wall_us or 0, case.span_us or 0) for case in cases)
+    unit, scale = ("ms", 1e3) if longest >= 1e4 else ("us", 1)
+    headers = ["executor", "verdict", f"{'GPU' if on_gpu else 'CPU'} time\n{unit}", "IQR", "trace\nspan"]
+    headers += ["kernel\nsum", "wall", "ker-\nnels", "IOBytes\nMB", "GB/s", "% of\npeak", "speed-\nup"]
+    rows: list[list[str | Text]] = [
+        [
+            plain(case.executor),
+            styled(case.verdict),
+            number(case.time_us, scale) + ("*" if case.clock == "busy" else ""),
+            *(number(us, scale) for us in (case.iqr_us, case.span_us, case.kernel_sum_us, case.wall_us)),
+            number(case.kernels, digits=0),
+            number(case.io_bytes, 1e6),
+            number(case.bandwidth_gbps, digits=0 if on_gpu else 1),
+            number(case.peak_percent, digits=0),
+            f"{case.speedup:.2f}x" if case.speedup else "-",
+        ]
+        for case in cases
+    ]
+    figures = table(headers, rows, left=2)
+    figures.columns[1].no_wrap = True
+    return figures
+
+
+def _footnotes(cases: Sequence[CaseResult]) -> Iterator[Text]:
+    if any(case.clock == "busy" for case in cases):
+        yield plain("* busy time: the step could not be gated, so its span holds the host's gaps", "dim")
+    for case in cases:
+        if case.dram_bytes is not None:
+            ratio = f", {case.dram_bytes / case.io_bytes:.2f} times its IOBytes" if case.io_bytes else ""
+            yield plain(f"{case.executor} moved {size(case.dram_bytes)} through DRAM{ratio}")
+
+
+def _details(cases: Sequence[CaseResult]) -> RenderableType:
+    headers = ["executor", "samples", "events\nus", "offset", "resid-\nual", "worst", "compile\ns", "peak\nMB"]
+    headers += ["graphs", "breaks", "fusions"]
+    rows = [
+        [
+            case.executor,
+            number(case.samples, digits=0),
+            *map(number, (case.events_us, case.offset_us, case.residual_us, case.worst_residual_us, case.compile_s)),
+            number(case.peak_memory_bytes, 1e6),
+            *(
+                number(getattr(case.proof, name, None), digits=0)
+                for name in ("graphs", "graph_breaks", "fusion_regions")
+            ),
+        ]
+        for case in cases
+    ]
+    return table(headers, rows)
+
+
+def _unchecked(cases: Sequence[CaseResult]) -> Iterator[Text]:
+    for case in cases:
+        for outcome in ("not checked", "not applicable"):
+            if names := [name for name, each in case.checks.items() if each == outcome]:
+                yield plain(f"{case.executor}, {outcome}: {', '.join(names)}", "dim")
+
+
+def explanations(cases: Sequence[CaseResult]) -> Iterator[RenderableType]:
+    """A reason that several cases share is given once, and so are a note's cause and remedy."""
+    reasons: dict[tuple[str, str], list[str]] = {}
+    told = set()
+    for case in cases:
+        if case.reason:
+            reasons.setdefault((case.verdict, case.reason), []).append(case.id)
+        for finding in case.findings:
+            advice = finding.cause, finding.remedy
+            repeated = finding.severity == "note" and advice in told
+            told.add(advice)
+            shown = finding.model_copy(update={"cause": "", "remedy": ""}) if repeated else finding
+            yield from finding_block(shown, case.id)
+    for (verdict, reason), ids in reasons.items():
+        more = f" and {len(ids) - 3} more" if len(ids) > 3 else ""
+        yield from ("", Text.assemble(styled(verdict), "  ", plain(", ".join(ids[:3]) + more)), plain(reason))

@@ -1,0 +1,74 @@
+"""Pieces that every terminal report uses."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from profharness.model.finding import Finding
+from profharness.model.run import Machine
+
+STYLES = {
+    "valid": "green",
+    "invalid": "bold red",
+    "failed": "bold red",
+    "unknown": "yellow",
+    "skipped": "dim",
+    "error": "bold red",
+    "warning": "yellow",
+    "note": "cyan",
+}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' names are shown as they are: never read as markup, never sent as control codes."""
+    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
+
+
+def styled(word: str) -> Text:
+    return plain(word, STYLES.get(word, ""))
+
+
+def number(value: float | None, scale: float = 1, digits: int | None = None) -> str:
+    """About four significant digits, unless told otherwise."""
+    if value is None:
+        return "-"
+    scaled = value / scale
+    return f"{scaled:.{(2 if abs(scaled) < 100 else 1 if abs(scaled) < 1e4 else 0) if digits is None else digits}f}"
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], left: int = 1) -> Table:
+    """The first `left` columns are text, which may wrap. The rest are figures, which are never cut."""
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1), collapse_padding=True)
+    for place, header in enumerate(headers):
+        text = place < left
+        result.add_column(plain(header), justify="left" if text else "right", no_wrap=not text, overflow="fold")
+    for row in rows:
+        result.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    return result
+
+
+def machine_line(machine: Machine) -> Text:
+    versions = ", ".join(f"{name} {machine.versions[name]}" for name in ("torch", "nsys") if name in machine.versions)
+    if machine.gpu is None:
+        return plain(f"CPU run: these are host times at a small size, and say nothing of a GPU ({versions})", "yellow")
+    peak = machine.gpu.peak_bytes_per_s
+    return plain(f"{machine.gpu.name}{f', peak {peak / 1e9:.0f} GB/s' if peak else ''} ({versions})", "bold")
+
+
+def finding_block(finding: Finding, where: str) -> list[RenderableType]:
+    label = "unknown" if finding.undecided else finding.severity
+    details = Table.grid(padding=(0, 1))
+    details.add_column(style="dim", no_wrap=True)
+    details.add_column(overflow="fold")
+    rows = {"evidence": finding.evidence, "cause": finding.cause, "remedy": finding.remedy, "waived": finding.waived}
+    for name, text in rows.items():
+        if text:
+            details.add_row(name, plain(text))
+    title = Text.assemble(styled(label), " ", plain(finding.id, "bold"), "  ", plain(where))
+    return ["", title, Padding(details, (0, 0, 0, 2), expand=False)]
