@@ -78,6 +78,7 @@ def _ops(db: Database, calls: pd.DataFrame) -> pd.DataFrame:
             "correlation": "correlationId",
             "kind": kind,
             "in_graph": "1" if table == _GRAPHS else in_graph,
+            "blocks": "gridX * gridY * gridZ" if "gridX" in columns_of(db, table) else "0",
             # Work that has no name of its own goes by its kind, under a negative id.
             "name": "demangledName" if table == _KERNELS else f"-1 - ({kind})",
         }

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from profharness.model.workload import Call as Call
     from profharness.model.workload import Step as Step
     from profharness.model.workload import workload as workload
+    from profharness.run.auditing import audit as audit
     from profharness.run.folder import Recording as Recording
     from profharness.run.folder import load as load
     from profharness.run.profiling import profile as profile
@@ -30,6 +31,7 @@ _HOMES = {
     "SetupError": "model.errors",
     "Step": "model.workload",
     "UsageError": "model.errors",
+    "audit": "run.auditing",
     "load": "run.folder",
     "profile": "run.profiling",
     "validate": "run.validation",

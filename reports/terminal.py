@@ -13,20 +13,42 @@ from profharness.reports.text import finding_block, machine_line, number, plain,
 
 def render(result: Result, *, with_machine: bool = True, verbose: bool = False) -> RenderableType:
     parts: list[RenderableType] = [machine_line(result.machine)] if with_machine else []
-    groups: dict[str, list[CaseResult]] = {}
-    for case in result.cases:
-        groups.setdefault(case.group, []).append(case)
-    for name, cases in groups.items():
-        parts += ["", _heading(name, cases), _figures(cases, result.machine.gpu is not None)]
-        parts += _footnotes(cases)
-        if verbose:
-            parts += ["", _details(cases), *_unchecked(cases)]
+    parts += _audited(result.cases) if result.kind == "audit" else _measured(result, verbose)
     parts += explanations(result.cases)
     for remark in result.remarks:
         parts += ["", plain(remark, "yellow")]
     counts = Counter(case.verdict for case in result.cases)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     return Group(*parts, "", Text.assemble("Verdict: ", styled(result.verdict), f" ({tally})"))
+
+
+def _measured(result: Result, verbose: bool) -> Iterator[RenderableType]:
+    groups: dict[str, list[CaseResult]] = {}
+    for case in result.cases:
+        groups.setdefault(case.group, []).append(case)
+    for name, cases in groups.items():
+        yield from ("", _heading(name, cases), _figures(cases, result.machine.gpu is not None), *_footnotes(cases))
+        if verbose:
+            yield from ("", _details(cases), *_unchecked(cases))
+
+
+def _audited(cases: Sequence[CaseResult]) -> Iterator[RenderableType]:
+    rows: list[list[str | Text]] = [
+        [
+            plain(case.id),
+            case.executor,
+            styled(case.verdict),
+            number(case.samples, digits=0),
+            *map(number, (case.reported_us, case.busy_us, case.span_us)),
+            number(case.kernels, digits=0),
+        ]
+        for case in cases
+        if case.summary
+    ]
+    if rows:
+        headers = ["timed at", "by", "verdict", "intervals", "reported us", "GPU busy", "span", "kernels"]
+        yield from ("", table(headers, rows, left=3), plain("Times are medians, taken under the tracer.", "dim"), "")
+        yield from (Text.assemble(plain(f"{case.id}: ", "dim"), case.summary) for case in cases if case.summary)
 
 
 def _heading(name: str, cases: Sequence[CaseResult]) -> Text:

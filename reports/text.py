@@ -14,6 +14,10 @@ from profharness.model.run import Machine
 
 STYLES = {
     "valid": "green",
+    "caught": "green",
+    "clean": "green",
+    "missed": "bold red",
+    "false alarm": "bold red",
     "invalid": "bold red",
     "failed": "bold red",
     "unknown": "yellow",

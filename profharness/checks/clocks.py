@@ -62,10 +62,13 @@ def clock_disagreement(context: Context) -> Iterator[Finding]:
                 remedy="Profile again.",
             )
         return
+    yield from disagreement(pairs, "CUDA events" if context.gpu else "host's clock")
+
+
+def disagreement(pairs: list[tuple[float, float]], timer: str) -> Iterator[Finding]:
     residual, tolerance = (median(column) for column in zip(*pairs, strict=True))
     beyond = sum(abs(each) > allowed for each, allowed in pairs)
     if abs(residual) > tolerance or beyond > OUTLIER_SHARE * len(pairs):
-        timer = "CUDA events" if context.gpu else "host's clock"
         yield Finding(
             id="clock-disagreement",
             severity="error",

@@ -15,6 +15,12 @@ from profharness.model.run import Gpu
 from profharness.model.spec import CaseSpec
 
 
+def lost_records(windows: list[Window]) -> list[int]:
+    """For each window. A transfer of no bytes leaves no record, but then it does so every time."""
+    usual = min((window.unanswered[1] for window in windows), default=0)
+    return [window.unanswered[0] + window.unanswered[1] - usual + window.orphans for window in windows]
+
+
 @dataclass(frozen=True)
 class Context:
     spec: CaseSpec
@@ -36,9 +42,7 @@ class Context:
 
     @cached_property
     def lost_records(self) -> list[int]:
-        """For each window. A transfer of no bytes leaves no record, but then it does so every time."""
-        usual = min((window.unanswered[1] for window in self.windows), default=0)
-        return [window.unanswered[0] + window.unanswered[1] - usual + window.orphans for window in self.windows]
+        return lost_records(self.windows)
 
     @cached_property
     def usable(self) -> list[int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from statistics import median, median_low
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,14 @@ def middle(values: Iterable[float]) -> float | None:
     return median(listed) if listed else None
 
 
+def spread_of(times_us: Sequence[float]) -> dict[str, Any]:
+    """The figures that describe the headline time."""
+    if not times_us:
+        return {"samples": 0}
+    iqr_us = float(np.ptp(np.percentile(times_us, [25, 75])))
+    return {"time_us": median(times_us), "iqr_us": iqr_us, "ci_us": median_interval(times_us), "samples": len(times_us)}
+
+
 def figures_of(context: Context) -> Figures:
     evidence, timing, time_us, gpu = context.evidence, context.evidence.timing, context.time_us, context.gpu
     windows = [context.windows[place] for place in context.usable]
@@ -28,11 +37,8 @@ def figures_of(context: Context) -> Figures:
     if context.io_bytes and time_us and (evidence.declared_bytes or not exceeds_peak(context, context.io_bytes)):
         gbps = context.io_bytes / time_us / 1e3
     return Figures(
-        time_us=time_us,
         clock=context.clock,
-        iqr_us=float(np.ptp(np.percentile(context.times_us, [25, 75]))) if context.times_us else None,
-        ci_us=median_interval(context.times_us) if context.times_us else None,
-        samples=len(context.times_us),
+        **spread_of(context.times_us),
         gated=context.gated,
         events_us=middle(timing.events_us),
         span_us=middle((window.span_ns if gpu else window.host_ns) / 1e3 for window in windows),

@@ -40,31 +40,31 @@ class Judge:
         assert case.evidence
         timing, timeline = case.evidence.timing, self._timeline
         windows = timeline.steps(ranges.step_range(self._run.id, case.spec.id)) if timeline else []
-        gap = self._trace_gap(case, len(windows), len(timing.events_us if self._gpu else timing.host_us))
-        usable = [] if gap else windows
-        return Context(case.spec, case.evidence, self._gpu, self._tolerances, timeline, self._offsets, usable), gap
+        missing = self._trace_gap(case, len(windows), len(timing.events_us if self._gpu else timing.host_us))
+        usable = [] if missing else windows
+        return Context(case.spec, case.evidence, self._gpu, self._tolerances, timeline, self._offsets, usable), missing
 
     def _trace_gap(self, case: Case, steps: int, samples: int) -> Finding | None:
         timeline = self._timeline
         if timeline is None:
-            return _gap("The run has no trace for this case.", "The tracer wrote none, or the file was removed.")
+            return gap("The run has no trace for this case.", "The tracer wrote none, or the file was removed.")
         if not steps and any(name.startswith(f"{case.spec.id} (run ") for name in timeline.own_range_names()):
-            return _gap("The trace's ranges carry another run's id.", "Files of two runs have been mixed.")
+            return gap("The trace's ranges carry another run's id.", "Files of two runs have been mixed.")
         if steps != samples or not samples:
-            return _gap(f"The trace has {steps} step ranges for {samples} samples.", "The tracer lost ranges.")
+            return gap(f"The trace has {steps} step ranges for {samples} samples.", "The tracer lost ranges.")
         if self._gpu and timeline.trace.ops.empty:
             cause = "The tracer could not attach to CUDA: it may be older than the driver, or another profiler ran."
-            return _gap("The trace has no GPU activity at all.", cause, "missing-activity")
+            return gap("The trace has no GPU activity at all.", cause, "missing-activity")
         assert case.evidence
         if len(case.evidence.timing.gate_expired) == samples:
-            return _gap("The gate timed out in every iteration.", "The step began to wait for the GPU after warm-up.")
+            return gap("The gate timed out in every iteration.", "The step began to wait for the GPU after warm-up.")
         return None
 
     def judge(self, case: Case, waivers: Mapping[str, str]) -> CaseResult:
         if case.status != "measured" or case.evidence is None:
             return unmeasured(case)
-        context, gap = self.context(case)
-        findings = [gap] if gap else []
+        context, missing = self.context(case)
+        findings = [missing] if missing else []
         outcomes: dict[str, Outcome] = {}
         for check in CHECKS:
             outcomes[check.id] = _readiness(check, context)
@@ -105,7 +105,7 @@ def _identity(case: Case) -> dict[str, Any]:
     return {"id": spec.id, "group": spec.group, **fields}
 
 
-def _gap(evidence: str, cause: str, finding_id: str = "missing-evidence") -> Finding:
+def gap(evidence: str, cause: str, finding_id: str = "missing-evidence") -> Finding:
     remedy = "Profile again; the worker's log in the run folder may say more."
     return Finding(id=finding_id, severity="warning", undecided=True, evidence=evidence, cause=cause, remedy=remedy)
 
@@ -131,4 +131,4 @@ def _failed_probes(context: Context) -> Iterator[Finding]:
     for name in evidence.tried:
         if getattr(evidence, name, True) is None:
             failure = evidence.failures.get(name, "it is absent from the run")
-            yield _gap(f"The evidence on {name} is missing.", f"Its probe was tried and failed: {failure}.")
+            yield gap(f"The evidence on {name} is missing.", f"Its probe was tried and failed: {failure}.")

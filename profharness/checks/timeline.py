@@ -1,7 +1,9 @@
 """A trace cut into the windows that someone timed."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -75,7 +77,7 @@ class Timeline:
         self._starts = self._ops["start"][self._by_start]
         self._reached = np.maximum.accumulate(self._ops["end"][self._by_start])
         self._own = trace.ranges[trace.ranges["domain"] == ranges.DOMAIN]
-        self._iterations = self._own[self._own["name"] == ranges.ITERATION]
+        self._iterations = self.own_ranges(ranges.ITERATION)
 
     @cached_property
     def op_names(self) -> list[str]:
@@ -94,9 +96,20 @@ class Timeline:
     def own_range_names(self) -> list[str]:
         return list(self._own["name"].unique())
 
+    def own_ranges(self, name: str) -> pd.DataFrame:
+        return self._own[self._own["name"] == name]
+
+    def recorded_stream(self, process: int, during: tuple[int, int], default: int) -> int:
+        """The stream of the event that was recorded during an interval, if the tracer noted it."""
+        low, high = (
+            bisect_left(self._calls, (process, moment), key=itemgetter("process", "start")) for moment in during
+        )
+        records = with_role(self._calls[low:high], "record")["correlation"].tolist()
+        return next((self.links[process, each][0] for each in records if (process, each) in self.links), default)
+
     def steps(self, name: str) -> list[Window]:
         """The harness's step ranges of that name, each seen within its iteration."""
-        steps = self._own[self._own["name"] == name]
+        steps = self.own_ranges(name)
         if self._iterations.empty:
             return self.windows(steps, steps)
         around = np.searchsorted(self._iterations["start"].to_numpy(), steps["start"].to_numpy(), "right") - 1

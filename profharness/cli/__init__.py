@@ -6,7 +6,7 @@ import sys
 import typer
 
 from profharness import __version__
-from profharness.cli import doctor, listing, profile, validate
+from profharness.cli import audit, doctor, listing, profile, selftest, validate
 from profharness.model.errors import ProfharnessError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app = typer.Typer(
 )
 app.command("profile")(profile.command)
 app.command("validate")(validate.command)
+app.command("audit", context_settings={"allow_interspersed_args": False})(audit.command)
+app.command("selftest")(selftest.command)
 app.command("doctor")(doctor.command)
 app.command("list")(listing.command)
 

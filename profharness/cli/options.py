@@ -17,6 +17,9 @@ class Format(str, Enum):
 FormatOption = Annotated[Format, Option("--format", help="With json, one object and nothing else is printed.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Also show residuals, compile time, memory and proofs.")]
 NsysPath = Annotated[Path | None, Option("--nsys", envvar="PROFHARNESS_NSYS", help="The nsys to use.")]
+KeepReport = Annotated[
+    bool, Option("--keep-report", help="Keep the raw .nsys-rep. It holds environment variables: do not share it.")
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="The run folder. By default a new one in runs/.")]
 ToleranceUs = Annotated[float | None, Option(help="How far gated events may be from the span. [default: 1.5]")]

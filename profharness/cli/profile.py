@@ -22,9 +22,8 @@ def command(
     min_samples: Annotated[int, Option(help="Samples to take at least, time allowing.")] = 30,
     precision_percent: Annotated[float, Option(help="Stop once the median is known this closely.")] = 0.5,
     nsys: options.NsysPath = None,
-    keep_report: Annotated[
-        bool, Option("--keep-report", help="Keep the raw .nsys-rep. It holds environment variables: do not share it.")
-    ] = False,
+    keep_report: options.KeepReport = False,
+    dram: Annotated[bool, Option("--dram", help="Also count real DRAM bytes, with ncu.")] = False,
     tolerance_us: options.ToleranceUs = None,
     ungated_tolerance_us: options.UngatedToleranceUs = None,
     tolerance_percent: options.TolerancePercent = None,
@@ -52,6 +51,7 @@ def command(
                 precision_percent=precision_percent,
                 nsys=nsys,
                 keep_report=keep_report,
+                dram=dram,
                 tolerance_us=tolerance_us,
                 ungated_tolerance_us=ungated_tolerance_us,
                 tolerance_percent=tolerance_percent,

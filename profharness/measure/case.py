@@ -40,6 +40,21 @@ class Bench:
     sampling: Sampling
 
 
+def through_executor(spec: CaseSpec, call: Call, device: torch.device) -> tuple[Wrapped, CallRoutine]:
+    if spec.executor in call.variants:
+        wrapped = Wrapped(call.variants[spec.executor])
+    elif executors.is_registered(spec.executor):
+        executor, options = executors.choose(spec.executor)
+        wrapped = executor.wrap(call.fn, device, **options)
+    else:
+        raise SetupError(f"{spec.group} has no variant named {spec.executor}")
+    return wrapped, CallRoutine(Inputs(call, device), wrapped.fn, spec.pass_name, wrapped.begin)
+
+
+def routine_for(spec: CaseSpec, built: Call | Step, device: torch.device) -> tuple[Wrapped, Routine]:
+    return (Wrapped(built.fn), StepRoutine(built)) if isinstance(built, Step) else through_executor(spec, built, device)
+
+
 class Measurement:
     def __init__(self, spec: CaseSpec, built: Call | Step, bench: Bench, alone: bool) -> None:
         self.spec, self._built, self._bench, self._alone = spec, built, bench, alone
@@ -47,23 +62,8 @@ class Measurement:
         self._watch = CompileWatch()
         self._written: list[str] = []
         self._health: list[Health] = []
-        self._routine: Routine
-        if isinstance(built, Step):
-            self._wrapped, self._routine = Wrapped(built.fn), StepRoutine(built)
-        else:
-            self._wrapped, self._routine = self._through_executor(built)
+        self._wrapped, self._routine = routine_for(spec, built, bench.timer.device)
         self._series = Series(spec, self._routine, bench.timer, bench.monitor, self._counts)
-
-    def _through_executor(self, call: Call) -> tuple[Wrapped, CallRoutine]:
-        device, name = self._bench.timer.device, self.spec.executor
-        if name in call.variants:
-            wrapped = Wrapped(call.variants[name])
-        elif executors.is_registered(name):
-            executor, options = executors.choose(name)
-            wrapped = executor.wrap(call.fn, device, **options)
-        else:
-            raise SetupError(f"{self.spec.group} has no variant named {name}")
-        return wrapped, CallRoutine(Inputs(call, device), wrapped.fn, self.spec.pass_name, wrapped.begin)
 
     def _counts(self) -> tuple[int, int]:
         return dynamo_compilations() + self._wrapped.compilations(), self._wrapped.uncompiled_calls()
@@ -159,7 +159,7 @@ class Measurement:
         twin = routine.inputs.call.deterministic
         if twin is None:
             return probe_accuracy(routine, self._written)
-        _, routine = self._through_executor(twin)
+        _, routine = through_executor(self.spec, twin, self._bench.timer.device)
         routine.inputs.save()
         self._bench.timer.wall_us(routine, cold=False)
         return probe_accuracy(routine, routine.inputs.changed())

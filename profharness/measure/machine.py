@@ -3,14 +3,13 @@
 import platform
 import re
 from importlib import metadata
-from pathlib import Path
 
 import torch
 
 from profharness import __version__
 from profharness.measure.nvml import Monitor
 from profharness.model.errors import SetupError, UsageError
-from profharness.model.run import Gpu, Machine
+from profharness.model.run import Gpu, Machine, cpu_name
 
 _PACKAGES = re.compile(r"triton|lightning.thunder|nvfuser.*|transformers|timm|torchvision")
 
@@ -33,8 +32,7 @@ def describe_machine(device: torch.device) -> Machine:
     versions = {"profharness": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
     for name in filter(_PACKAGES.fullmatch, _installed()):
         versions[name.replace("_", "-")] = metadata.version(name)
-    model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    cpu = model[1] if model else platform.machine()
+    cpu = cpu_name()
     if device.type == "cpu":
         return Machine(device="cpu", cpu=cpu, versions=versions)
     properties = torch.cuda.get_device_properties(device)

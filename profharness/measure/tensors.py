@@ -2,9 +2,10 @@
 
 import dataclasses
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -54,6 +55,18 @@ def graph_leaves(roots: Iterable[Any]) -> list[Tensor]:
                 leaves.append(node.variable)
             waiting += [child for child, _ in node.next_functions]
     return leaves
+
+
+def before_backward(listener: Callable[[Sequence[Any]], None]) -> Any:
+    """A patch that tells `listener` the roots of each backward pass that sets `.grad`, however it was called."""
+    engine = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
+
+    def run(roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("accumulate_grad"):
+            listener(roots)
+        return engine(roots, *args, **kwargs)
+
+    return patch.object(torch.autograd, "_engine_run_backward", run)
 
 
 def unbroadcast(tensor: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ FINDING_IDS = (
     "missing-evidence",
     "escaped-work",
     "foreign-work",
+    "launch-time",
     "grad-accumulation",
     "wrong-result",
     "accuracy-undecided",

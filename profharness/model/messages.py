@@ -4,7 +4,7 @@ from typing import Literal
 
 from profharness.model.evidence import Case
 from profharness.model.record import Record
-from profharness.model.run import Machine
+from profharness.model.run import Machine, Run
 from profharness.model.spec import CaseSpec, Sampling
 
 JOB_FILE = "job.json"
@@ -31,6 +31,18 @@ class Job(Record):
     cases: list[CaseSpec]
     known_ids: list[str]
     """Every case of the run, so that a variant or a `Step` is added once."""
+
+    @staticmethod
+    def for_run(run: Run, cases: list[CaseSpec], cwd: str, supervisor_pid: int) -> "Job":
+        return Job(
+            run_id=run.id,
+            device=run.machine.device,
+            cwd=cwd,
+            supervisor_pid=supervisor_pid,
+            sampling=run.sampling,
+            cases=cases,
+            known_ids=[case.spec.id for case in run.cases],
+        )
 
 
 class Message(Record):

@@ -8,6 +8,11 @@ FLUSH = "flush L2"
 GATE = "gate"
 GATE_KERNEL = "profharness_gate"
 
+STAMP = "clock reading"
+MOST_STAMPS = 200_000
+AUDIT_FOLDER = "PROFHARNESS_AUDIT"
+"""The variable that tells an audited process where to leave its log."""
+
 
 def step_range(run_id: str, case_id: str) -> str:
     return f"{case_id} (run {run_id})"

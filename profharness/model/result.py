@@ -37,6 +37,8 @@ class Figures(Record):
     ci_us: tuple[float, float] | None = None
     samples: int | None = None
     gated: bool | None = None
+    reported_us: float | None = None
+    """In an audit, what the script's own timer read."""
     events_us: float | None = None
     span_us: float | None = None
     busy_us: float | None = None
@@ -68,6 +70,7 @@ class CaseResult(Figures):
     verdict: Verdict
     reason: str | None = None
     """Why a case failed, was skipped or did not run."""
+    summary: str | None = None
     findings: list[Finding] = []
     checks: dict[str, Outcome] = {}
     proof: Proof | None = None
@@ -88,6 +91,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 class Result(Record):
+    kind: Literal["run", "audit"] = "run"
     path: str
     run_id: str
     machine: Machine

@@ -1,10 +1,14 @@
 """The stored format: `run.json`."""
 
 import json
+import platform
+import re
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field, ValidationError
 
+from profharness.model.audit import Audit
 from profharness.model.errors import UsageError
 from profharness.model.evidence import Case
 from profharness.model.record import Record, first_problem
@@ -20,6 +24,11 @@ class Gpu(Record):
     l2_bytes: int
     peak_bytes_per_s: float | None = None
     driver: str | None = None
+
+
+def cpu_name() -> str:
+    model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return model[1] if model else platform.machine()
 
 
 class Machine(Record):
@@ -48,6 +57,8 @@ class Run(Record):
     sampling: Sampling = Field(default_factory=Sampling)
     workers: list[WorkerRecord] = []
     cases: list[Case]
+    audit: Audit | None = None
+    """Set in place of `cases` when the run is an audit of someone's script."""
     remarks: list[str] = []
 
 

@@ -16,7 +16,8 @@ class Trace:
     ops: pd.DataFrame
     """Work on a GPU, sorted by process and launch.
 
-    start, end, process, device, stream, correlation, name; `kind`, one of KINDS; `in_graph`; and
+    start, end, process, device, stream, correlation, name; `kind`, one of KINDS; `in_graph`; `blocks`,
+    the size of a kernel's grid; and
     `launch`, the start of the call that launched it, or NO_LAUNCH if that call was not recorded.
     """
     calls: pd.DataFrame

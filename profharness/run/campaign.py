@@ -1,29 +1,21 @@
 """Sending workers at a run's pending cases until none is left."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from profharness.checks.judge import Judge
-from profharness.model.errors import UsageError
 from profharness.model.evidence import Case
 from profharness.model.messages import Job, Message
 from profharness.model.result import Tolerances
 from profharness.model.run import WorkerRecord
 from profharness.model.spec import CaseSpec
-from profharness.parsers.nsys_clean import clean_export
-from profharness.run.folder import Recording, save, worker_file
+from profharness.run.folder import Recording, keep_files, save
 from profharness.run.nsys import Nsys
-from profharness.run.processes import scratch_folder, tail
-from profharness.run.supervisor import Outcome, Supervisor, keep_log
-
-_REPORT_WARNING = (
-    "is nsys's raw report. It holds the environment variables of this and other processes, the program's "
-    "output, the host's name and its process list, and it cannot be cleaned: do not share or commit it."
-)
+from profharness.run.processes import scratch_folder
+from profharness.run.supervisor import Outcome, Supervisor
 
 
 @dataclass(frozen=True)
@@ -60,23 +52,14 @@ class Campaign:
     def _send_worker(self, batch: list[CaseSpec]) -> None:
         run, started = self._run, time.monotonic()
         number = max((worker.number for worker in run.workers), default=0) + 1
-        job = Job(
-            run_id=run.id,
-            device=run.machine.device,
-            cwd=str(Path.cwd()),
-            supervisor_pid=os.getpid(),
-            sampling=run.sampling,
-            cases=batch,
-            known_ids=list(self._cases),
-        )
+        job = Job.for_run(run, batch, str(Path.cwd()), os.getpid())
         before = dict(self._cases)
         with scratch_folder() as scratch:
             self._listener(Message(kind="working", doing="starting a worker"))
             outcome = Supervisor(job, scratch, self._settings.timeout_s, self._listener).run(self._settings.nsys)
             self.interrupted = outcome.interrupted
             measured = [case for case in outcome.ended if case.status == "measured" and outcome.finished]
-            keep_log(scratch, worker_file(self._folder, number, "log"))
-            remarks = self._keep_trace(scratch, number) if measured else []
+            remarks = keep_files(scratch, self._folder, number, trace=bool(measured), report=self._settings.keep_report)
         seconds = round(time.monotonic() - started, 3)
         worker = WorkerRecord(number=number, calibration_us=outcome.calibration_us, seconds=seconds)
         self._run = run.model_copy(update={"workers": [*run.workers, worker], "remarks": run.remarks + remarks})
@@ -122,17 +105,3 @@ class Campaign:
         case = self._cases.get(case_id)
         if case and case.status == "pending":
             self._cases[case_id] = Case(spec=case.spec, status="failed", reason=reason, worker=number)
-
-    def _keep_trace(self, scratch: Path, number: int) -> list[str]:
-        """Returns what the user should be told about it."""
-        try:
-            clean_export(scratch / "trace.sqlite", scratch / "clean.sqlite")
-        except UsageError:
-            return [f"nsys wrote no trace for worker {number}. It said:\n{tail(scratch / 'nsys.log', 6)}"]
-        shutil.move(scratch / "clean.sqlite", worker_file(self._folder, number, "sqlite"))
-        if not self._settings.keep_report:
-            return []
-        report = worker_file(self._folder, number, "nsys-rep")
-        (scratch / "trace.nsys-rep").chmod(0o600)
-        shutil.move(scratch / "trace.nsys-rep", report)
-        return [f"{report.name} {_REPORT_WARNING}"]

@@ -1,17 +1,30 @@
 """The run folder: `run.json`, beside each worker's cleaned trace and log."""
 
 import os
+import re
+import secrets
+import shutil
+import sys
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from profharness.model.errors import UsageError
-from profharness.model.run import Run, parse_run
+from profharness.model.messages import LOG_FILE
+from profharness.model.run import Machine, Run, parse_run
 from profharness.model.trace import Trace
 from profharness.parsers.nsys import read_trace
+from profharness.parsers.nsys_clean import clean_export
+from profharness.run.processes import tail
 
 RUN_FILE = "run.json"
+_REPORT_WARNING = (
+    "is nsys's raw report. It holds the environment variables of this and other processes, the program's "
+    "output, the host's name and its process list, and it cannot be cleaned: do not share or commit it."
+)
 
 
 def worker_file(folder: Path, number: int, suffix: str) -> Path:
@@ -66,7 +79,13 @@ def refuse_occupied(folder: Path) -> None:
         raise UsageError(f"{folder} already exists, and a run is never overwritten: choose another with -o")
 
 
-def create(folder: Path, run: Run) -> None:
+def begin(output: str | os.PathLike[str] | None, name: str, machine: Machine, **fields: Any) -> Recording:
+    """Make the folder of a new run: `output`, or a new one in `runs/`."""
+    now, command = datetime.now().astimezone(), [Path(sys.argv[0]).name, *sys.argv[1:]]
+    created = now.isoformat(timespec="seconds")
+    run = Run(id=secrets.token_hex(4), created=created, command=command, machine=machine, **fields)
+    label = re.sub(r"\W+", "_", name)[:40]
+    folder = Path(f"runs/{now:%Y%m%d-%H%M%S}-{label}-{run.id[:4]}" if output is None else output)
     refuse_occupied(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -74,6 +93,26 @@ def create(folder: Path, run: Run) -> None:
     except OSError as error:
         raise UsageError(f"cannot create a run in {folder}: {error.strerror}") from None
     save(folder, run)
+    return Recording(folder, run)
+
+
+def keep_files(scratch: Path, folder: Path, number: int, *, trace: bool, report: bool) -> list[str]:
+    """Bring a traced process's files into the run folder. Returns what the user should be told."""
+    if (scratch / LOG_FILE).exists():
+        shutil.copyfile(scratch / LOG_FILE, worker_file(folder, number, "log"))
+    if not trace:
+        return []
+    try:
+        clean_export(scratch / "trace.sqlite", scratch / "clean.sqlite")
+    except UsageError:
+        return [f"nsys wrote no trace for worker {number}. It said:\n{tail(scratch / 'nsys.log', 6)}"]
+    shutil.move(scratch / "clean.sqlite", worker_file(folder, number, "sqlite"))
+    if not report:
+        return []
+    kept = worker_file(folder, number, "nsys-rep")
+    (scratch / "trace.nsys-rep").chmod(0o600)
+    shutil.move(scratch / "trace.nsys-rep", kept)
+    return [f"{kept.name} {_REPORT_WARNING}"]
 
 
 def save(folder: Path, run: Run) -> None:

@@ -1,11 +1,7 @@
 """`profile`: plan, measure, store and judge."""
 
 import os
-import re
-import secrets
-import sys
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +13,13 @@ from profharness.model.finding import checked_waivers
 from profharness.model.messages import Message
 from profharness.model.record import first_problem
 from profharness.model.result import Result
-from profharness.model.run import Run
 from profharness.model.spec import Request, Sampling
 from profharness.run import folder
 from profharness.run.campaign import Campaign, Settings
 from profharness.run.nsys import find_nsys
 from profharness.run.planning import Target, as_text, names, plan, target_name
 from profharness.run.processes import refuse_nesting
+from profharness.run.traffic import with_traffic
 from profharness.run.validation import judge_recording, tolerances_from
 
 
@@ -49,6 +45,7 @@ def profile(
     precision_percent: float = 0.5,
     nsys: str | os.PathLike[str] | None = None,
     keep_report: bool = False,
+    dram: bool = False,
     tolerance_us: float | None = None,
     ungated_tolerance_us: float | None = None,
     tolerance_percent: float | None = None,
@@ -85,21 +82,17 @@ def profile(
         folder.refuse_occupied(Path(output))
     machine, specs = plan(request, timeout)
     settings = Settings(find_nsys(nsys), timeout, keep_report)
-    now = datetime.now().astimezone()
-    run = Run(
-        id=secrets.token_hex(4),
-        created=now.isoformat(timespec="seconds"),
-        command=[Path(sys.argv[0]).name, *sys.argv[1:]],
-        machine=machine.model_copy(update={"versions": machine.versions | {"nsys": settings.nsys.version}}),
-        sampling=sampling,
-        cases=[Case(spec=spec) for spec in specs],
-    )
-    name = re.sub(r"\W+", "_", specs[0].workload)[:40]
-    path = Path(f"runs/{now:%Y%m%d-%H%M%S}-{name}-{run.id[:4]}" if output is None else output)
-    folder.create(path, run)
-    _listener(Message(kind="planned", specs=specs, machine=run.machine))
-    campaign = Campaign(folder.Recording(path, run), settings, _listener)
-    result = judge_recording(campaign.carry_out(), tolerances, {})
+    machine = machine.model_copy(update={"versions": machine.versions | {"nsys": settings.nsys.version}})
+    cases = [Case(spec=spec) for spec in specs]
+    recording = folder.begin(output, specs[0].workload, machine, sampling=sampling, cases=cases)
+    _listener(Message(kind="planned", specs=specs, machine=machine))
+    campaign = Campaign(recording, settings, _listener)
+    recording = campaign.carry_out()
+    if dram and not campaign.interrupted:
+        _listener(Message(kind="working", doing="counting DRAM traffic with ncu"))
+        recording = folder.Recording(recording.folder, with_traffic(recording.run, timeout))
+        folder.save(recording.folder, recording.run)
+    result = judge_recording(recording, tolerances, {})
     if campaign.interrupted:
         raise Interrupted(result)
     return result

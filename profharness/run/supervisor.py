@@ -1,7 +1,6 @@
 """Watching one worker under nsys, from its start to its cleaned trace."""
 
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -132,8 +131,3 @@ def _users_stack(path: Path) -> str:
     lines = threads[-1].splitlines() if threads else []
     frames = [line for line in lines if line.startswith("  File ") and not any(each in line for each in harness)]
     return "\n".join(["Traceback (most recent call last):", *reversed(frames)]) if frames else ""
-
-
-def keep_log(scratch: Path, target: Path) -> None:
-    if (scratch / LOG_FILE).exists():
-        shutil.copyfile(scratch / LOG_FILE, target)

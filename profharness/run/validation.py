@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import ValidationError
 
+from profharness.checks.audit import judge_audit
 from profharness.checks.figures import with_speedups
 from profharness.checks.judge import Judge, unmeasured
 from profharness.model.errors import UsageError
@@ -38,17 +39,27 @@ def validate(
 
 def judge_recording(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> Result:
     run = recording.run
+    if run.audit:
+        cases = judge_audit(run.audit, recording.trace(1), tolerances, waivers)
+    else:
+        cases = _judge_cases(recording, tolerances, waivers)
+    return Result(
+        kind="audit" if run.audit else "run",
+        path=str(recording.folder),
+        run_id=run.id,
+        machine=run.machine,
+        tolerances=tolerances,
+        cases=cases,
+        remarks=run.remarks,
+    )
+
+
+def _judge_cases(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> list[CaseResult]:
+    run = recording.run
     workers = {worker.number: worker for worker in run.workers}
     judged: dict[str, CaseResult] = {}
     for number in {case.worker for case in run.cases if case.status == "measured"}:  # one trace in memory at a time
         worker = None if number is None else workers.get(number)
         judge = Judge(run, worker, recording.trace(worker.number) if worker else None, tolerances)
         judged |= {case.spec.id: judge.judge(case, waivers) for case in run.cases if case.worker == number}
-    return Result(
-        path=str(recording.folder),
-        run_id=run.id,
-        machine=run.machine,
-        tolerances=tolerances,
-        cases=with_speedups([judged.get(case.spec.id) or unmeasured(case) for case in run.cases]),
-        remarks=run.remarks,
-    )
+    return with_speedups([judged.get(case.spec.id) or unmeasured(case) for case in run.cases])

@@ -101,7 +101,7 @@ def _changing_bound(fault: bool, device: torch.device, period: int) -> ph.Call:
     steps, schedule, bound = itertools.count(), {"stage": 0}, torch.tensor(_LIMITS[0], device=device)
 
     def advance() -> None:
-        schedule["stage"] = next(steps) // period
+        schedule["stage"] = next(steps) // period % len(_LIMITS)
         bound.fill_(_LIMITS[schedule["stage"]])
 
     def step(x: Tensor) -> Tensor:

@@ -1,30 +1,13 @@
 """Whether gradients from one step are still there when the next adds to them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
-from unittest.mock import patch
 
-import torch
 from torch import Tensor
 
-from profharness.measure.tensors import graph_leaves
+from profharness.measure.tensors import before_backward, graph_leaves
 from profharness.measure.timers import Steppable
 from profharness.model.evidence import Gradients
-
-
-@contextmanager
-def before_backward(listener: Callable[[Sequence[Any]], None]) -> Iterator[None]:
-    """Tell `listener` the roots of each backward pass that sets `.grad`, however it was called."""
-    engine = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
-
-    def run(roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("accumulate_grad"):
-            listener(roots)
-        return engine(roots, *args, **kwargs)
-
-    with patch.object(torch.autograd, "_engine_run_backward", run):
-        yield
 
 
 def probe_gradients(routine: Steppable) -> Gradients:

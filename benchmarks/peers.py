@@ -1,0 +1,127 @@
+"""Put the planted faults through other timers, beside profharness. Needs a GPU; nvbench needs `cuda-bench`.
+
+    profharness selftest -o RUN && python benchmarks/peers.py RUN
+
+Prints a Markdown table. An error is a timer's figure against the traced GPU time of the fault's clean
+twin, which is what its author meant to measure. Each peer runs in a process of its own.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import profharness as ph
+from profharness.run.selftest import PLANTS
+
+PEERS = {"do_bench": "do_bench", "torch": "torch Timer", "nvbench": "nvbench"}
+HOST_BOUND = "twenty_tiny_kernels"
+# These are faults of a declared figure or of the machine, which no peer is told of.
+LEFT_OUT = {"bytes_doubled", "tensor_left_out", "small_and_warm", "another_process"}
+
+
+def by_do_bench(routine):
+    from triton.testing import do_bench
+
+    return do_bench(lambda: (routine.reset(), routine.step()), return_mode="median") * 1e3, []
+
+
+def by_torch(routine):
+    from torch.utils.benchmark import Timer
+
+    measurement = Timer("r.reset(); r.step()", globals={"r": routine}).blocked_autorange(min_run_time=0.05)
+    return measurement.median * 1e6, ["noise"] if measurement.has_warnings else []
+
+
+def routine_of(spec):
+    import torch
+
+    from profharness.measure import sources
+    from profharness.measure.case import routine_for
+
+    device = torch.device("cuda", 0)
+    routine = routine_for(spec, sources.build(spec, device), device)[1]
+    for _ in range(3):
+        routine.reset()
+        routine.step()
+    torch.cuda.synchronize()
+    return routine
+
+
+def run_nvbench(specs, folder):
+    import cuda.bench as bench
+    import torch
+
+    def register(spec):
+        def benchmark(state):
+            def launch(_, timer):
+                routine.reset()
+                timer.start()
+                routine.step()
+                timer.stop()
+
+            with torch.cuda.stream(torch.cuda.ExternalStream(state.get_stream().addressof())):
+                routine = routine_of(spec)
+                state.set_blocking_kernel_timeout(2.0)
+                # A compiler cannot run behind nvbench's blocking kernel; `sync` is its remedy for that.
+                state.exec(launch, timer=True, sync=spec.workload in ("changing_scalar", "recompile_limit"))
+
+        bench.register(benchmark).set_name(spec.workload).set_timeout(1.0).set_criterion_param_float64("min-time", 0.02)
+
+    for spec in specs:
+        register(spec)
+    bench.run_all_benchmarks(["nvbench", "--json", str(folder / "nv.json"), "--md", str(folder / "nv.md")])
+    logs = (folder / "nv.md").read_text().split("Run:")[1:]
+    results = {}
+    for each, log in zip(json.loads((folder / "nv.json").read_text())["benchmarks"], logs, strict=True):
+        summaries = {row["tag"]: row.get("data") for row in each["states"][0].get("summaries") or []}
+        data = summaries.get("nv/cold/time/gpu/median") or summaries.get("nv/cold/time/gpu/mean")
+        if data:
+            seconds = next(item["value"] for item in data if item["name"] == "value")
+            results[each["name"]] = float(seconds) * 1e6, [line for line in log.splitlines() if "Warn:" in line]
+    return results
+
+
+def run_peer(peer, specs, answer):
+    results = run_nvbench(specs, answer.parent) if peer == "nvbench" else {}
+    for spec in specs if peer != "nvbench" else []:
+        routine = routine_of(spec)
+        with warnings.catch_warnings(record=True) as caught:
+            us, said = {"do_bench": by_do_bench, "torch": by_torch}[peer](routine)
+        results[spec.workload] = us, said + [str(each.message) for each in caught]
+    answer.write_text(json.dumps(results))
+
+
+def last(cases, fault):
+    return {case.workload: case for case in cases if case.params.get("fault", fault) == fault}
+
+
+def main(run, peer=None, answer=None):
+    names = [plant.workload for plant in PLANTS if plant.workload not in LEFT_OUT] + [HOST_BOUND]
+    if peer:
+        specs = last([case.spec for case in ph.load(run).run.cases], "True")
+        return run_peer(peer, [specs[name] for name in names], Path(answer))
+    cases = ph.validate(run).cases
+    faulty, twins, results = last(cases, "True"), last(cases, "False"), {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name in PEERS:
+            file = Path(folder, f"{name}.json")
+            subprocess.run([sys.executable, __file__, run, name, file], stdout=sys.stderr, check=False)
+            results[name] = json.loads(file.read_text()) if file.exists() else {}
+    print(json.dumps(results), file=sys.stderr)
+    print(f"| fault | twin, us | fault, us | {' | '.join(PEERS.values())} | profharness |\n|{'---|' * 7}")
+    for name in names:
+        truth = twins[name].time_us
+        cells = [
+            f"{found[name][0] / truth - 1:+.0%}{', warned' * bool(found[name][1])}" if name in found else "did not run"
+            for found in results.values()
+        ]
+        said = f"{faulty[name].verdict}: `{faulty[name].findings[0].id}`" if faulty[name].findings else "nothing"
+        print(f"| {name} | {truth:.1f} | {faulty[name].time_us:.1f} | {' | '.join(cells)} | {said} |")
+    return None
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

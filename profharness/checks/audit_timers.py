@@ -1,0 +1,133 @@
+"""How a script's timer relates to the GPU's work: what it waited for, and what else it counted."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy as np
+
+from profharness.checks.audit_series import Interval
+from profharness.checks.joins import unjoined
+from profharness.checks.timeline import Rows, Timeline, Window, with_role
+from profharness.model.finding import Finding
+from profharness.model.result import Tolerances
+from profharness.model.units import duration, size
+
+LAUNCH_SHARE = 0.1
+LAUNCH_US = 5.0
+_QUEUED_NS = 10_000  # work launched this long before the GPU fell idle was there in time
+
+
+@dataclass(frozen=True)
+class Timed:
+    """One interval, laid over the trace."""
+
+    interval: Interval
+    window: Window
+    """With only the foreign work that competes with the step, not what was queued ahead of it."""
+    escaped: Rows
+    waiting_us: float
+    """The time that the GPU stood idle because the host had not launched the next operation."""
+    bounds_us: tuple[float, float]
+    """What the timer should have read."""
+
+
+def lay_over(interval: Interval, clock: str, timeline: Timeline) -> Timed:
+    window, ops = interval.window, interval.window.ops
+    opened, closed = interval.opened, interval.closed
+    if clock == "host":
+        syncs = with_role(window.calls, "sync")
+        escaped = ops[ops["launch"] > syncs["start"][-1]] if len(syncs) else ops
+        escaped = np.concatenate([escaped, ops[ops["end"] > closed[1] + _QUEUED_NS]]) if not len(escaped) else escaped
+    else:
+        stream = timeline.recorded_stream(window.process, opened, default=ops["stream"][0] if len(ops) else -1)
+        escaped = unjoined(window, timeline, stream)
+        others = window.foreign_ops
+        ahead = (others["stream"] == stream) & (others["process"] == window.process)
+        window = replace(window, foreign_ops=others[~ahead & (others["end"] > window.first_ns)])
+        ready = int(others["end"][ahead].max(initial=0))
+        opened = max(opened[0], ready), max(opened[1], ready)
+        closed = max(closed[0], window.last_ns), max(closed[1], window.last_ns)
+    bounds_us = (closed[0] - opened[1]) / 1e3, (closed[1] - opened[0]) / 1e3
+    return Timed(interval, window, escaped, _waiting_ns(ops, opened[1], closed[0]) / 1e3, bounds_us)
+
+
+def _waiting_ns(ops: Rows, opened: int, closed: int) -> int:
+    ordered = ops[np.argsort(ops["start"])]
+    idle_from = np.maximum.accumulate(np.concatenate([[opened], ordered["end"]]))
+    gaps = np.maximum(ordered["start"] - idle_from[:-1], 0)
+    late = ordered["launch"] > idle_from[:-1] - _QUEUED_NS
+    return int(gaps[late].sum() + max(closed - idle_from[-1], 0))
+
+
+def never_waited(timed: Sequence[Timed], summary: str) -> Iterator[Finding]:
+    if (count := sum(bool(len(each.escaped)) for each in timed)) > len(timed) / 2:
+        yield Finding(
+            id="escaped-work",
+            severity="error",
+            evidence=f"{summary} In {count} of {len(timed)} intervals the clock was read without waiting for the GPU.",
+            cause="Launches return at once, so the host's clock measures launching, not the work.",
+            remedy="Call torch.cuda.synchronize() before each reading of the clock, or use CUDA events.",
+            numbers={"intervals": count},
+        )
+
+
+def launch_time(timed: Sequence[Timed], clock: str, summary: str) -> Iterator[Finding]:
+    reported, waiting = median(each.interval.reported_us for each in timed), median(each.waiting_us for each in timed)
+    numbers = {"reported_us": reported, "waiting_us": waiting}
+    if clock == "events" and waiting > max(LAUNCH_US, LAUNCH_SHARE * reported) and reported > waiting:
+        yield Finding(
+            id="launch-time",
+            severity="error",
+            evidence=f"{summary} For {duration(waiting)} between the events, the GPU had nothing to run.",
+            cause="The host launches more slowly than the GPU works, and events count the wait as GPU time. "
+            "The tracer slows the host, so the share is smaller without it.",
+            remedy="Queue the step behind a blocking kernel, as `profharness profile` does, or replay it as a CUDA "
+            "graph. If wall time is what you want, waive this finding.",
+            numbers=numbers,
+            bias_percent=100 * waiting / (reported - waiting),
+        )
+    elif clock == "host" and waiting > reported / 2:
+        yield Finding(
+            id="host-bound",
+            severity="note",
+            evidence=summary,
+            cause="The host takes longer to launch the step than the GPU takes to run it.",
+            remedy="The figure is right as a wall time. It says little about the kernels.",
+            numbers=numbers,
+        )
+
+
+def flush_inside(timed: Sequence[Timed], flushes: Sequence[tuple[int, int, int]]) -> Iterator[Finding]:
+    """`flushes` has the start and end of each flush's call, and its size. A flush alone is a benchmark of it."""
+    starts, costs, nbytes = np.array([start for start, _, _ in flushes]), [], 0
+    for each in timed:
+        ops = each.window.ops
+        low, high = np.searchsorted(starts, [each.interval.opened[1], each.interval.closed[0]])
+        flushing = np.zeros(len(ops), bool)
+        for start, end, nbytes in flushes[low:high]:  # noqa: B007
+            flushing |= (ops["launch"] >= start) & (ops["launch"] < end)
+        if flushing.any() and not flushing.all():
+            costs.append(float((ops["end"] - ops["start"])[flushing].sum()) / 1e3)
+    if costs:
+        cost, busy = median(costs), median(each.window.busy_ns for each in timed) / 1e3
+        yield Finding(
+            id="foreign-work",
+            severity="error",
+            evidence=f"{len(costs)} of {len(timed)} intervals hold the filling of a {size(nbytes)} buffer that "
+            f"nothing else writes. It takes {duration(cost)} of the GPU's {duration(busy)}.",
+            cause="The cache flush is inside the timed interval.",
+            remedy="Flush before the start event is recorded.",
+            numbers={"foreign_us": cost, "intervals": len(costs)},
+            bias_percent=100 * cost / (busy - cost) if busy > cost else None,
+        )
+
+
+def residuals(timed: Sequence[Timed], tolerances: Tolerances) -> list[tuple[float, float]]:
+    return [
+        (
+            each.interval.reported_us - float(np.clip(each.interval.reported_us, *each.bounds_us)),
+            max(tolerances.ungated_us, each.bounds_us[0] * tolerances.percent / 100),
+        )
+        for each in timed
+    ]

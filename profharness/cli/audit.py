@@ -1,0 +1,24 @@
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from profharness.cli import options
+
+
+def command(
+    words: Annotated[list[str], Argument(metavar="-- COMMAND...", help="Such as: -- python old_bench.py")],
+    output: options.Output = None,
+    timeout: Annotated[float | None, Option(help="Seconds that the command may take.")] = None,
+    nsys: options.NsysPath = None,
+    keep_report: options.KeepReport = False,
+    waive: options.Waive = None,
+    form: options.FormatOption = options.Format.table,
+) -> None:
+    """Check an existing benchmark script, without changing it."""
+    from profharness.cli.output import show_result
+    from profharness.run.auditing import audit
+
+    waivers = options.waivers(waive)
+    result = audit(words, output=output, nsys=nsys, timeout=timeout, keep_report=keep_report, waive=waivers)
+    show_result(result, form, verbose=False)
+    raise Exit(result.exit_code)

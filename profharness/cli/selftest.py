@@ -1,0 +1,23 @@
+from typer import Exit
+
+from profharness.cli import options
+
+
+def command(
+    device: options.Device = "auto",
+    output: options.Output = None,
+    nsys: options.NsysPath = None,
+    form: options.FormatOption = options.Format.table,
+) -> None:
+    """Run planted faults and their clean twins on this machine. Exits 1 on a miss or a false alarm."""
+    from profharness.cli.output import progress, show
+    from profharness.reports.selftest import render_selftest
+    from profharness.run.selftest import selftest
+
+    with progress(form) as listener:
+        score = selftest(device, output, nsys, listener)
+    if form is options.Format.json:
+        print(score.model_dump_json(indent=2))
+    else:
+        show(render_selftest(score))
+    raise Exit(score.exit_code)

@@ -1,0 +1,74 @@
+"""Notes each interval that a script times by the host's clock, and waits for it to import torch."""
+
+import atexit
+import os
+import sys
+import time
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from profharness.measure.audit.notebook import Notebook
+from profharness.model import ranges
+
+
+def _reading_type(base: type, to_us: float, notebook: Notebook) -> type:
+    """A clock's reading is an ordinary number, except that subtracting two of them notes an interval."""
+
+    def subtract(self: Any, other: Any) -> Any:
+        difference = base(self) - other
+        if type(other) is type(self) and other.stamp < self.stamp:
+            notebook.intervals[other.stamp, self.stamp] = difference * to_us
+        return difference
+
+    return type(base.__name__, (base,), {"__sub__": subtract, "__reduce_ex__": lambda self, _: (base, (base(self),))})
+
+
+class _Clock:
+    """Not a function, which would become a method wherever a class keeps a clock as an attribute."""
+
+    def __init__(self, read: Callable[[], Any], reading: type, notebook: Notebook) -> None:
+        self._read, self._reading, self._notebook = read, reading, notebook
+        self.__name__ = self.__qualname__ = read.__name__
+
+    def __call__(self) -> Any:
+        site = self._notebook.site_of("host", sys._getframe().f_back)
+        if site is None:
+            return self._read()
+        with self._notebook.stamp(site) as stamp:
+            reading = self._reading(self._read())
+        reading.stamp = stamp
+        return reading
+
+
+class _AfterTorch:
+    """An import hook that patches torch as soon as the script has imported it."""
+
+    def __init__(self, notebook: Notebook) -> None:
+        self._notebook = notebook
+
+    def find_spec(self, name: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name == "torch" else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_patch(module: ModuleType) -> None:
+                execute(module)
+                from profharness.measure.audit.torch_hooks import patch_torch
+
+                patch_torch(self._notebook)
+
+            spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
+        return spec
+
+
+def install() -> None:
+    notebook = Notebook(Path(os.environ[ranges.AUDIT_FOLDER]))
+    seconds, nanoseconds = _reading_type(float, 1e6, notebook), _reading_type(int, 1e-3, notebook)
+    for name in ("time", "perf_counter", "monotonic"):
+        setattr(time, name, _Clock(getattr(time, name), seconds, notebook))
+        setattr(time, f"{name}_ns", _Clock(getattr(time, f"{name}_ns"), nanoseconds, notebook))
+    sys.meta_path.insert(0, _AfterTorch(notebook))
+    atexit.register(notebook.write)

@@ -1,0 +1,1 @@
+"""This folder goes first on an audited command's PYTHONPATH, so it must hold nothing else."""

@@ -1,0 +1,126 @@
+"""Notes a script's CUDA events, its cache flushes, and gradients that it leaves to accumulate."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from profharness.measure.audit.notebook import Notebook
+from profharness.measure.tensors import before_backward, graph_leaves
+
+_FIRST_PROBES = 3
+_PROBE_EVERY = 50
+_MOST_BUFFERS = 8
+
+
+def patch_torch(notebook: Notebook) -> None:
+    _patch_events(notebook)
+    fills, gradients = _Fills(notebook), _Gradients(notebook)
+    for name in ("zero_", "fill_"):
+        fills.patch(name)
+    before_backward(gradients.probe).start()
+    notebook.at_exit |= {"flushes": fills.flushes, "gradient_probes": gradients.results}
+
+
+def _patch_events(notebook: Notebook) -> None:
+    record, elapsed_time = torch.cuda.Event.record, torch.cuda.Event.elapsed_time
+
+    @wraps(record)
+    def noted_record(event: Any, *args: Any, **kwargs: Any) -> Any:
+        event.stamp = None
+        site = notebook.site_of("events", sys._getframe().f_back)
+        if site is None:
+            return record(event, *args, **kwargs)
+        with notebook.stamp(site) as event.stamp:
+            return record(event, *args, **kwargs)
+
+    @wraps(elapsed_time)
+    def noted_elapsed_time(event: Any, end_event: Any) -> float:
+        milliseconds = float(elapsed_time(event, end_event))
+        start, stop = getattr(event, "stamp", None), getattr(end_event, "stamp", None)
+        if start is not None and stop is not None and start < stop:
+            notebook.intervals[start, stop] = milliseconds * 1e3
+        return milliseconds
+
+    torch.cuda.Event.record = noted_record  # type: ignore[method-assign, assignment]
+    torch.cuda.Event.elapsed_time = noted_elapsed_time  # type: ignore[method-assign, assignment]
+
+
+@dataclass
+class _Buffer:
+    tensor: Tensor
+    versions_before: int
+    stamps: list[int] = field(default_factory=list)
+
+
+class _Fills:
+    """A flush is a fill of a flat buffer, about as large as L2 or more, that nothing else ever writes."""
+
+    def __init__(self, notebook: Notebook) -> None:
+        self._notebook = notebook
+        self._buffers: dict[int, _Buffer] = {}
+
+    def patch(self, name: str) -> None:
+        fill = getattr(Tensor, name)
+
+        @wraps(fill)
+        def noted_fill(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+            caller = sys._getframe(1)
+            site = self._notebook.site_of("fill", caller) if self._could_flush(tensor) else None
+            if site is None or "/triton/" in caller.f_code.co_filename:
+                return fill(tensor, *args, **kwargs)
+            buffer = self._buffers.setdefault(id(tensor), _Buffer(tensor, tensor._version))
+            with self._notebook.stamp(site) as stamp:
+                buffer.stamps.append(stamp)
+                return fill(tensor, *args, **kwargs)
+
+        setattr(Tensor, name, noted_fill)
+
+    def _could_flush(self, tensor: Tensor) -> bool:
+        if type(tensor) is not Tensor or not tensor.is_cuda or tensor.ndim != 1 or tensor.is_inference():
+            return False
+        room = len(self._buffers) < _MOST_BUFFERS or id(tensor) in self._buffers
+        return room and 2 * tensor.nbytes >= torch.cuda.get_device_properties(tensor.device).L2_cache_size
+
+    def flushes(self) -> list[tuple[int, int]]:
+        return [
+            (stamp, buffer.tensor.nbytes)
+            for buffer in self._buffers.values()
+            if buffer.tensor._version - buffer.versions_before == len(buffer.stamps)
+            and bool(buffer.tensor.min() == buffer.tensor.max())
+            for stamp in buffer.stamps
+        ]
+
+
+class _Gradients:
+    """Looks at the first backward pass after a stamp. Looking takes time, so it is done rarely."""
+
+    def __init__(self, notebook: Notebook) -> None:
+        self._notebook = notebook
+        self._last_stamp = -1
+        self._occasions: Counter[int] = Counter()
+        self._probes: list[tuple[int, int, int, Tensor | None]] = []
+
+    def probe(self, roots: Sequence[Any]) -> None:
+        stamp = len(self._notebook.stamps) - 1
+        if stamp == self._last_stamp or not self._notebook.is_open:
+            return
+        self._last_stamp = stamp
+        site = self._notebook.stamps[stamp][0]
+        self._occasions[site] += 1
+        if self._occasions[site] <= _FIRST_PROBES or self._occasions[site] % _PROBE_EVERY == 0:
+            kept = [leaf.grad for leaf in graph_leaves(roots) if leaf.grad is not None and not leaf.grad.is_sparse]
+            # Read at exit: waiting for the answer now would put a synchronise into the script's timing.
+            filled = torch.stack([grad.flatten()[:65536].any() for grad in kept[:4]]).any() if kept else None
+            self._probes.append((stamp, len(kept), sum(grad.nbytes for grad in kept), filled))
+
+    def results(self) -> list[tuple[int, dict[str, int]]]:
+        return [
+            (stamp, {"accumulating" if filled is not None and filled else "zeroed": leaves, "size_bytes": size})
+            for stamp, leaves, size, filled in self._probes
+        ]

@@ -1,0 +1,38 @@
+"""The process that ncu runs: one ungated step of each case, each between a profiler start and stop."""
+
+import os
+import sys
+from pathlib import Path
+
+import torch
+
+from profharness.measure import sources
+from profharness.measure.case import routine_for
+from profharness.measure.sampling import warm_up
+from profharness.measure.switches import Switches
+from profharness.measure.timers import Timer, timer_for
+from profharness.model.messages import Job
+from profharness.model.spec import CaseSpec
+
+
+def _count(spec: CaseSpec, timer: Timer) -> None:
+    _, routine = routine_for(spec, sources.build(spec, timer.device), timer.device)
+    warm_up(lambda: timer.wall_us(routine, cold=False), lambda: 0)
+    routine.reset()
+    if spec.l2 == "cold":
+        timer.flush()
+    timer.synchronize()
+    with timer.capture():
+        routine.step()
+    timer.synchronize()
+
+
+def main() -> None:
+    job = Job.model_validate_json(Path(sys.argv.pop()).read_bytes())
+    os.chdir(job.cwd)
+    timer = timer_for(torch.device(job.device))
+    sources.load_source(job.cases[0].source)
+    defaults = Switches()
+    for spec in job.cases:
+        defaults.apply()
+        _count(spec, timer)

@@ -1,0 +1,44 @@
+"""What `audit` stores about one process of someone else's benchmark."""
+
+from typing import Literal
+
+from pydantic import model_validator
+
+from profharness.model.evidence import Gradients
+from profharness.model.record import Record
+
+
+class Site(Record):
+    """A place that reads a clock. Its stacks are pairs of file and line, innermost first."""
+
+    clock: Literal["events", "host", "fill"]
+    timer: tuple[tuple[str, int], ...]
+    script: tuple[tuple[str, int], ...]
+
+
+class AuditLog(Record):
+    pid: int
+    torch: str = ""
+    sites: list[Site]
+    stamps: list[tuple[int, int]]
+    """For each reading of a clock, in order: its site, and Dynamo's compilations so far."""
+    intervals: list[tuple[int, int, float]]
+    """Two stamps, and the microseconds that the script found between them."""
+    flushes: list[tuple[int, int]] = []
+    """A stamp round a cache flush, and the size of its buffer."""
+    gradient_probes: list[tuple[int, Gradients]] = []
+    """A stamp, and what the first backward pass after it found."""
+
+    @model_validator(mode="after")
+    def _refers_to_itself(self) -> "AuditLog":
+        stamps = [each for start, stop, _ in self.intervals for each in (start, stop)] + [s for s, _ in self.flushes]
+        known = all(0 <= each < len(self.stamps) for each in stamps)
+        if not (known and all(0 <= site < len(self.sites) and self.sites[site].script for site, _ in self.stamps)):
+            raise ValueError("it refers to a stamp or a site that is not there")
+        return self
+
+
+class Audit(Record):
+    logs: list[AuditLog] = []
+    failure: str | None = None
+    """How the command ended, if not with success."""

@@ -1,0 +1,100 @@
+"""`audit`: run someone's benchmark under nsys, unchanged, and judge the intervals that it times."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from profharness import __version__
+from profharness.model import ranges
+from profharness.model.audit import Audit, AuditLog
+from profharness.model.errors import UsageError
+from profharness.model.finding import checked_waivers
+from profharness.model.messages import LOG_FILE
+from profharness.model.result import Result, Tolerances
+from profharness.model.run import Machine, WorkerRecord, cpu_name
+from profharness.run import folder
+from profharness.run.nsys import Nsys, find_nsys
+from profharness.run.processes import contained, ending, scratch_folder, tail
+from profharness.run.validation import judge_recording
+
+_STARTUP = Path(__file__).parents[1] / "measure" / "audit" / "startup"
+# nsys runs in the scratch folder, since `%` in its working folder is a pattern, and it would mix its
+# progress bars into the script's output.
+_LAUNCHER = 'cd "$PROFHARNESS_CWD" && PYTHONPATH="$PROFHARNESS_PATH" exec "$@" >>"$PROFHARNESS_LOG" 2>&1'
+
+
+def audit(
+    command: Sequence[str],
+    *,
+    output: str | os.PathLike[str] | None = None,
+    nsys: str | os.PathLike[str] | None = None,
+    timeout: float | None = None,
+    keep_report: bool = False,
+    waive: Mapping[str, str] | None = None,
+) -> Result:
+    """The command's own output goes to standard error, and into the run folder."""
+    waivers = checked_waivers(waive or {})
+    if isinstance(command, str) or not command:
+        raise UsageError("give the command as a list of words, as in: audit -- python old_bench.py")
+    if shutil.which(command[0]) is None:
+        hint = f": try `audit -- python {command[0]}`" if command[0].endswith(".py") else ""
+        raise UsageError(f"{command[0]} is not a program that can be run{hint}")
+    tracer = find_nsys(nsys)
+    versions = {"profharness": __version__, "nsys": tracer.version}
+    recording = folder.begin(
+        output, "audit", Machine(device="cpu", cpu=cpu_name(), versions=versions), cases=[], audit=Audit()
+    )
+    with scratch_folder() as scratch:
+        failure = _trace(tracer, command, scratch, timeout)
+        logs = [AuditLog.model_validate_json(path.read_bytes()) for path in sorted((scratch / "logs").iterdir())]
+        remarks = folder.keep_files(scratch, recording.folder, 1, trace=True, report=keep_report)
+    if any(len(log.stamps) >= ranges.MOST_STAMPS for log in logs):
+        remarks.append(f"Only the script's first {ranges.MOST_STAMPS} readings of a clock were audited.")
+    trace = recording.trace(1)
+    gpu = trace.gpu if trace else None
+    versions |= {"torch": logs[0].torch} if logs else {}
+    done = {
+        "machine": Machine(device="cuda" if gpu else "cpu", cpu=cpu_name(), gpu=gpu, versions=versions),
+        "workers": [WorkerRecord(number=1)],
+        "audit": Audit(logs=logs, failure=failure),
+        "remarks": remarks,
+    }
+    run = recording.run.model_copy(update=done)
+    folder.save(recording.folder, run)
+    return judge_recording(folder.Recording(recording.folder, run), Tolerances(), waivers)
+
+
+def _trace(nsys: Nsys, command: Sequence[str], scratch: Path, timeout_s: float | None) -> str | None:
+    """Returns how the command failed, if it did."""
+    log = scratch / LOG_FILE
+    log.touch()
+    (scratch / "logs").mkdir()
+    env = {
+        "NSYS_TMPDIR": str(scratch),
+        "PROFHARNESS_CWD": str(Path.cwd()),
+        "PROFHARNESS_LOG": str(log),
+        "PROFHARNESS_PATH": os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),
+        "PYTHONUNBUFFERED": "1",
+        ranges.AUDIT_FOLDER: str(scratch / "logs"),
+    }
+    full = [*nsys.profile_command(scratch, cuda=True, on_demand=False), "/bin/sh", "-c", _LAUNCHER, "sh", *command]
+    waited_s = 0.0
+    with (
+        (scratch / "nsys.log").open("wb") as noise,
+        log.open(errors="replace") as printed,
+        contained(full, noise, scratch, env) as process,
+    ):
+        while process.returncode is None:
+            if timeout_s is not None and waited_s > timeout_s:
+                return f"The command was stopped: it ran past the --timeout of {timeout_s:g} s."
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.1)
+            waited_s += 0.1
+            sys.stderr.write(printed.read())
+    if process.returncode:
+        return f"The command {ending(process.returncode)}.\n{tail(log) or tail(scratch / 'nsys.log')}".strip()
+    return None

@@ -1,0 +1,72 @@
+"""`--dram`: the bytes that each case really moves, from the GPU's counters through ncu."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from profharness.model.errors import SetupError
+from profharness.model.evidence import Case
+from profharness.model.messages import JOB_FILE, Job
+from profharness.model.run import Run
+from profharness.model.spec import CaseSpec
+from profharness.parsers import ncu
+from profharness.run.nsys import usual_roots
+from profharness.run.processes import contained, python_command, scratch_folder, tail
+
+_USUAL_PLACES = ("bin/ncu", "nsight-compute*/ncu", "nsight-compute*/*/ncu")
+# Replaying by range counts copies, graphs and overlapping streams as they really run. Two counters fit in one pass.
+_OPTIONS = ("--clock-control=none", "--cache-control=none", "--replay-mode=app-range")
+
+
+def find_ncu() -> str | None:
+    usual = (str(path) for root in usual_roots() for each in _USUAL_PLACES for path in root.glob(each))
+    return shutil.which("ncu") or next(usual, None)
+
+
+def with_traffic(run: Run, timeout_s: float) -> Run:
+    """Whatever goes wrong is a remark: the times stand without the counters."""
+    waiting: dict[str, list[CaseSpec]] = {}
+    for case in run.cases:
+        if case.evidence and case.evidence.dram_bytes is None:
+            waiting.setdefault(case.spec.id if case.spec.isolated else case.spec.source, []).append(case.spec)
+    counted: dict[str, tuple[int, int]] = {}
+    remarks = []
+    for specs in waiting.values():
+        try:
+            counted |= _count(run, specs, timeout_s)
+        except SetupError as error:
+            remarks.append(f"DRAM traffic was not measured: {error}.")
+
+    def updated(case: Case) -> Case:
+        if case.evidence is None or case.spec.id not in counted:
+            return case
+        evidence = case.evidence.model_copy(update={"dram_bytes": counted[case.spec.id]})
+        return case.model_copy(update={"evidence": evidence})
+
+    cases = [updated(case) for case in run.cases]
+    return run.model_copy(update={"cases": cases, "remarks": list(dict.fromkeys(run.remarks + remarks))})
+
+
+def _count(run: Run, specs: list[CaseSpec], timeout_s: float) -> dict[str, tuple[int, int]]:
+    if run.machine.gpu is None:
+        raise SetupError("it needs a GPU")
+    if (program := find_ncu()) is None:
+        raise SetupError("ncu (Nsight Compute) was not found on PATH or in the usual CUDA folders")
+    with scratch_folder() as scratch:
+        job = Job.for_run(run, specs, str(Path.cwd()), os.getpid())
+        (scratch / JOB_FILE).write_text(job.model_dump_json(), "utf-8")
+        command = [program, *_OPTIONS, *ncu.OPTIONS, "--log-file=ncu.csv"]
+        command += [*python_command("profharness.measure.traffic"), JOB_FILE]
+        with (
+            (scratch / "log").open("wb") as output,
+            contained(command, output, scratch) as process,
+            suppress(subprocess.TimeoutExpired),
+        ):
+            process.wait(timeout_s * len(specs))
+        log = tail(scratch / "ncu.csv", 10 * len(specs) + 1000)
+        if len(traffic := ncu.read_traffic(log)) != len(specs):
+            found = f"ncu gave {len(traffic)} results for {len(specs)} cases. {tail(scratch / 'log', 1)}"
+            raise SetupError((ncu.complaint(log) or found).strip().rstrip("."))
+    return {spec.id: each for spec, each in zip(specs, traffic, strict=True)}
