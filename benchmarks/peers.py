@@ -75,7 +75,7 @@ def run_nvbench(specs, folder):
     bench.run_all_benchmarks(["nvbench", "--json", str(folder / "nv.json"), "--md", str(folder / "nv.md")])
     logs = (folder / "nv.md").read_text().split("Run:")[1:]
     results = {}
-    for each, log in zip(json.loads((folder / "nv.json").read_text())["benchmarks"], logs, strict=True):
+    for each, log in zip(json.loads((folder / "nv.json").read_text())["benchmarks"], logs, strict=False):
         summaries = {row["tag"]: row.get("data") for row in each["states"][0].get("summaries") or []}
         data = summaries.get("nv/cold/time/gpu/median") or summaries.get("nv/cold/time/gpu/mean")
         if data:

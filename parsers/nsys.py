@@ -21,8 +21,6 @@ _GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 _RECORDS = "CUPTI_ACTIVITY_KIND_CUDA_EVENT"
 _SYNCS = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"
 
-# copyKind: 1, 3 and 11 go from the host; 2, 4 and 12 go to it.
-_COPY_KIND = "case when copyKind in (1, 3, 11) then 3 when copyKind in (2, 4, 12) then 4 else 2 end"
 _RANGE_TYPES = "59, 60, 70, 71"  # push/pop and start/end, from the API and from .nvtxt files
 _DOMAIN_CREATED = 75
 # Only a stream wait names both a stream and an event. syncType is not to be trusted: 2026.1 mislabels it.
@@ -67,7 +65,7 @@ def _calls(db: Database) -> pd.DataFrame:
 
 def _ops(db: Database, calls: pd.DataFrame) -> pd.DataFrame:
     frames = []
-    for table, kind in ((_KERNELS, "0"), (_MEMSETS, "1"), (_COPIES, _COPY_KIND), (_GRAPHS, "5")):
+    for table, kind in zip((_KERNELS, _MEMSETS, _COPIES, _GRAPHS), range(len(KINDS)), strict=True):
         in_graph = "ifnull(graphNodeId, 0) != 0" if "graphNodeId" in columns_of(db, table) else "0"
         columns = {
             "start": "start",
@@ -76,11 +74,11 @@ def _ops(db: Database, calls: pd.DataFrame) -> pd.DataFrame:
             "device": "deviceId",
             "stream": "streamId",
             "correlation": "correlationId",
-            "kind": kind,
+            "kind": str(kind),
             "in_graph": "1" if table == _GRAPHS else in_graph,
             "blocks": "gridX * gridY * gridZ" if "gridX" in columns_of(db, table) else "0",
             # Work that has no name of its own goes by its kind, under a negative id.
-            "name": "demangledName" if table == _KERNELS else f"-1 - ({kind})",
+            "name": "demangledName" if table == _KERNELS else str(-1 - kind),
         }
         narrow = {"device": np.int16, "kind": np.int8, "in_graph": bool}
         frames.append(read_integers(db, table, columns).astype(narrow))

@@ -18,8 +18,15 @@ _KEPT = re.compile(
 )
 _STRING_COLUMNS = {"nameId", "textId", "demangledName", "shortName"}
 _BLANKED = {"uuid", "luid", "busLocation", "mangledName", "jsonTextId"}
-# Over half of all calls are these questions, which neither launch nor wait.
-_CHATTER = ("cuKernelGet*", "cuGetProcAddress*", "cudaStreamIsCapturing*", "cudaStreamGetCaptureInfo*")
+# Over half of all calls are these, which neither launch nor wait.
+_CHATTER = (
+    "cuKernelGet*",
+    "cudaEventCreate*",
+    "cudaEventDestroy*",
+    "cuGetProcAddress*",
+    "cudaStreamIsCapturing*",
+    "cudaStreamGetCaptureInfo*",
+)
 _CHATTER_IDS = "select id from StringIds where " + " or ".join(f"value glob '{name}'" for name in _CHATTER)
 _ROWS = {
     "META_DATA_EXPORT": "name glob 'EXPORT_PRODUCT_*' or name glob 'EXPORT_SCHEMA_*'",

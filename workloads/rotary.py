@@ -1,6 +1,6 @@
 """Rotary position embedding, at the attention shapes of published models."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,7 +16,8 @@ class Shape(NamedTuple):
     tokens: int
 
 
-CONFIGS = {
+Config = Literal["llama_2_7b", "llama_3_8b", "qwen2_7b", "phi3_mini", "mistral_nemo"]
+CONFIGS: dict[Config, Shape] = {
     "llama_2_7b": Shape(2, 32, 32, 128, 4096),
     "llama_3_8b": Shape(2, 32, 8, 128, 8192),
     "qwen2_7b": Shape(1, 28, 4, 128, 4096),
@@ -38,16 +39,12 @@ def rotate_qk(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, T
 @ph.workload
 def rope(
     device: torch.device,
-    config: str = "llama_2_7b",
+    config: Config = "llama_2_7b",
     tokens: int | None = None,
-    form: str = "qk",
+    form: Literal["qk", "qkv"] = "qk",
     dtype: torch.dtype = torch.bfloat16,
 ) -> ph.Call:
     """Rotate q and k; with form=qkv, also split them from one projection and expand k and v."""
-    if config not in CONFIGS:
-        raise ph.UsageError(f"config is one of {', '.join(CONFIGS)}, not {config!r}")
-    if form not in ("qk", "qkv"):
-        raise ph.UsageError(f"form is qk or qkv, not {form!r}")
     batch, heads, kv_heads, head_size, model_tokens = CONFIGS[config]
     length = tokens or (model_tokens if device.type == "cuda" else _CPU_TOKENS)
     frequencies = 10000 ** -(torch.arange(0, head_size, 2, device=device) / head_size)

@@ -22,6 +22,7 @@ from profharness.model.result import CaseResult, Tolerances, Verdict, verdict_of
 from profharness.model.trace import Trace
 from profharness.model.units import duration
 
+_FEWEST_FOR_SPREAD = 10
 _PID_MASK = (1 << 24) - 1
 _NO_INTERVAL = Finding(
     id="missing-evidence",
@@ -133,7 +134,8 @@ def _findings(
     # The first interval may inherit gradients from the warm-up, so it is the last look that counts.
     yield from grad_accumulation(probes[-1] if probes else None, median(busy_us), timeline.trace.gpu)
     yield from stability.drift(busy_us)
-    yield from stability.noisy(busy_us)
+    if len(busy_us) >= _FEWEST_FOR_SPREAD:
+        yield from stability.noisy(busy_us)
 
 
 def _result(name: str, series: Series, timed: Sequence[Timed], summary: str, findings: list[Finding]) -> CaseResult:

@@ -67,7 +67,11 @@ def _split(intervals: list[Interval]) -> Iterator[list[Interval]]:
 
 def _name(site: Site) -> str:
     """The script's outermost line first, since a helper's line is shared by all that it times."""
-    return " > ".join(f"{file}:{line}" for file, line in reversed(site.script[:3]))
+    places = site.script[2::-1]
+    files = [None, *(file for file, _ in places)]
+    return ">".join(
+        str(line) if file == last else f"{file}:{line}" for (file, line), last in zip(places, files, strict=False)
+    )
 
 
 def series_of(log: AuditLog, stamps: pd.DataFrame, timeline: Timeline) -> Iterator[Series]:

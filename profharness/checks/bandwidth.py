@@ -41,7 +41,7 @@ def above_peak(context: Context) -> Iterator[Finding]:
     assert context.io_bytes and context.time_us and context.gpu
     derived, declared = context.evidence.io_bytes, context.evidence.declared_bytes
     if not declared:
-        cause = "The step touches only part of its tensors, as a gather does, or writes one without reading it."
+        cause = "The step touches only part of its tensors, as a gather does."
         remedy = "The time stands, and the bandwidth is withheld. To get one, declare io_bytes."
     elif derived and not exceeds_peak(context, derived.total):
         cause = "The declared IOBytes is more than the step moves."

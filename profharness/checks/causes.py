@@ -25,6 +25,7 @@ _EXPLAINS = {
     "escaped-work": {"launch-time", "clock-disagreement", "foreign-work", "host-bound", "unstable-kernels", *_UNSTEADY},
     "foreign-work": {"clock-disagreement", "host-bound", *_UNSTEADY},
     "compile-in-loop": {
+        "hidden-sync",
         "launch-time",
         "executor-fallback",
         "graph-skipped",

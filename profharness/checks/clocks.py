@@ -39,7 +39,8 @@ def residuals(context: Context) -> list[tuple[float, float]]:
             if context.offsets is None or not len(window.ops):
                 continue
             traced_us = window.span_ns / 1e3
-            residual = timing.events_us[place] - traced_us - context.offsets.of(window)
+            excess_us = timing.events_us[place] - traced_us - context.offsets.offset_us
+            residual = outside(excess_us, 0, context.offsets.handover_us(window))
         elif bounds := ungated_bounds_us(window):
             traced_us = bounds[0]
             residual = outside(timing.events_us[place], *bounds)

@@ -45,7 +45,7 @@ def figures_of(context: Context) -> Figures:
         busy_us=middle(window.busy_ns / 1e3 for window in on_device),
         kernel_sum_us=middle(window.kernel_sum_ns / 1e3 for window in on_device),
         wall_us=wall_us,
-        offset_us=middle(offsets.of(window) for window in on_device if len(window.ops)) if offsets else None,
+        offset_us=offsets.offset_us if offsets else None,
         residual_us=middle(gaps),
         worst_residual_us=max(gaps, key=abs, default=None),
         kernels=median_low(window.kernels for window in on_device) if on_device else None,

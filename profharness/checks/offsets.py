@@ -1,42 +1,48 @@
-"""What a pair of gated CUDA events adds to a span, from the worker's calibration steps."""
+"""What a pair of gated CUDA events adds to a span.
+
+For one kernel it is a constant, which the worker's calibration step gives. With several launches, a
+copy engine or more streams, the GPU takes up to a few microseconds longer to dispatch the first
+operation or to join the last, and by a different amount each time. Those hand-overs show in the
+trace, as the gaps after the gate and before the marker, so they are read from it and not guessed.
+"""
 
 from dataclasses import dataclass
 from statistics import median
 
-from profharness.checks.timeline import Timeline, Window
+from profharness.checks.timeline import Timeline, Window, with_role
 from profharness.model import ranges
-from profharness.model.trace import KINDS
 
-_PLAIN = ranges.edges_name("kernel", "kernel")
+# A longer gap is no hand-over: the GPU was doing something that the trace does not show.
+HANDOVER_US = 10.0
+HANDOVER_PER_WAIT_US = 1.0
+
+
+def _gaps_us(window: Window) -> tuple[float, float]:
+    lead = window.first_ns - (window.gate_end_ns or window.first_ns)
+    tail = (window.marker_start_ns or window.last_ns) - window.last_ns
+    return lead / 1e3, tail / 1e3
 
 
 @dataclass(frozen=True)
 class Offsets:
     main_stream: int
-    by_edges_us: dict[str, float]
+    offset_us: float
+    lead_us: float
+    tail_us: float
 
-    def of(self, window: Window) -> float:
-        """The plain offset, and what the kinds of the first and last operations add to it."""
-        plain, ops = self.by_edges_us[_PLAIN], window.ops
-        first, last = (self._kinds(ops[place]) for place in (ops["start"].argmin(), ops["end"].argmax()))
-        edges = [ranges.edges_name(kind, "kernel") for kind in first]
-        edges += [ranges.edges_name("kernel", kind) for kind in last]
-        return plain + sum(self.by_edges_us.get(each, plain) - plain for each in edges)
-
-    def _kinds(self, op: "dict[str, int]") -> list[str]:
-        if op["in_graph"]:
-            return ["graph"]
-        return [KINDS[op["kind"]], *(["side"] if op["stream"] != self.main_stream else [])]
+    def handover_us(self, window: Window) -> float:
+        """How much longer this step's gaps are than the calibration's. The events may hold any part of it."""
+        lead, tail = _gaps_us(window)
+        longest = HANDOVER_US + HANDOVER_PER_WAIT_US * len(with_role(window.calls, "wait"))
+        return min(max(lead - self.lead_us, 0) + max(tail - self.tail_us, 0), longest)
 
 
-def calibrate(timeline: Timeline, run_id: str, events_us: dict[str, list[float]]) -> Offsets | None:
+def calibrate(timeline: Timeline, run_id: str, events_us: list[float]) -> Offsets | None:
     """It is never fitted to the case itself, which would hide the very errors that it is there to show."""
-    offsets, main_stream = {}, -1
-    for edges, times in events_us.items():
-        windows = timeline.steps(ranges.step_range(run_id, ranges.calibration_id(edges)))
-        whole = [each for each in zip(times, windows, strict=False) if len(each[1].ops) and not any(each[1].unanswered)]
-        if whole and len(windows) == len(times):
-            offsets[edges] = median(us - window.span_ns / 1e3 for us, window in whole)
-            if edges == _PLAIN:
-                main_stream = int(whole[0][1].ops["stream"][0])
-    return Offsets(main_stream, offsets) if _PLAIN in offsets else None
+    windows = timeline.steps(ranges.step_range(run_id, ranges.CALIBRATION))
+    whole = [(us, window) for us, window in zip(events_us, windows, strict=False) if len(window.ops)]
+    if not whole or len(windows) != len(events_us):
+        return None
+    lead_us, tail_us = (median(gaps) for gaps in zip(*(_gaps_us(window) for _, window in whole), strict=True))
+    offset_us = median(us - window.span_ns / 1e3 for us, window in whole)
+    return Offsets(int(whole[0][1].ops["stream"][0]), offset_us, lead_us, tail_us)

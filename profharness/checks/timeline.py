@@ -12,12 +12,10 @@ import pandas as pd
 
 from profharness.model import ranges
 from profharness.model.attribution import attribute, slices
-from profharness.model.trace import KINDS, NO_LAUNCH, ROLES, Trace
+from profharness.model.trace import NO_LAUNCH, ROLES, Trace
 
 Rows = npt.NDArray[Any]
 """Rows of one of a trace's frames, with each category as its code. Frames are too slow to slice often."""
-
-KERNEL = KINDS.index("kernel")
 
 
 def with_role(calls: Rows, role: str) -> Rows:
@@ -41,6 +39,7 @@ class Window:
     """Start and end of the call that recorded the start event."""
     stop_call: tuple[int, int] | None
     gate_end_ns: int | None
+    marker_start_ns: int | None
     late_ops: Rows
     """Launched after the step returned, by a thread that it left running."""
     foreign_ops: Rows
@@ -72,7 +71,8 @@ class Timeline:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self._ops, self._calls = _rows(trace.ops), _rows(trace.calls)
-        self._gate = self.op_names.index(ranges.GATE_KERNEL) if ranges.GATE_KERNEL in self.op_names else -1
+        kernels = (ranges.GATE_KERNEL, ranges.MARKER_KERNEL)
+        self._gate, self._marker = (self.op_names.index(name) if name in self.op_names else -1 for name in kernels)
         self._by_start = np.argsort(self._ops["start"], kind="stable")
         self._starts = self._ops["start"][self._by_start]
         self._reached = np.maximum.accumulate(self._ops["end"][self._by_start])
@@ -133,12 +133,14 @@ class Timeline:
         earlier = self._ops[at["wide_low"] : at["low"]]
         gates = earlier["end"][earlier["name"] == self._gate]
         gate_end = int(gates[-1]) if len(gates) else None
+        later = self._ops[at["high"] : at["wide_high"]]
+        is_marker = later["name"] == self._marker
         before = self._records(at["wide_call_low"], at["call_low"], at["thread"])
         after = self._records(at["call_high"], at["wide_call_high"], at["thread"])
         opened = at["start"] if gate_end is None else gate_end
         places = self._running(min(opened, at["first_ns"] or opened), at["last_ns"])
         others = self._ops[places[(places < at["low"]) | (places >= max(at["high"], at["wide_high"]))]]
-        others = others[(others["name"] != self._gate) & np.isin(others["device"], ops["device"][:1])]
+        others = others[(others["name"] != self._gate) & (others["device"] == (ops["device"][0] if len(ops) else -1))]
         orphaned = (others["launch"] == NO_LAUNCH) & (others["process"] == at["process"])
         return Window(
             process=at["process"],
@@ -153,7 +155,8 @@ class Timeline:
             start_call=before[-1] if before else None,
             stop_call=after[0] if after else None,
             gate_end_ns=gate_end,
-            late_ops=self._ops[at["high"] : at["wide_high"]],
+            marker_start_ns=int(later["start"][is_marker][0]) if is_marker.any() else None,
+            late_ops=later[~is_marker],
             foreign_ops=others[~orphaned],
             orphans=int(orphaned.sum()),
         )

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import time
 
 import typer
 
@@ -40,10 +41,23 @@ def _root(
     """
 
 
-def main() -> None:
-    # A cancelled CI job gets the same clean-up as Ctrl-C.
+def _interrupt_on_signals() -> None:
+    """A cancelled CI job gets the same clean-up as Ctrl-C."""
+    last = -float("inf")
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal last
+        # `timeout` and `make` deliver one signal twice, which must not pass for a second Ctrl-C.
+        if time.monotonic() - last > 0.5:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
     for ending in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ending, signal.default_int_handler)
+        signal.signal(ending, interrupt)
+
+
+def main() -> None:
+    _interrupt_on_signals()
     try:
         app(prog_name="profharness")
     except ProfharnessError as error:

@@ -6,7 +6,7 @@ from importlib import resources
 import torch
 
 from profharness.measure import driver
-from profharness.model.ranges import GATE_KERNEL
+from profharness.model.ranges import GATE_KERNEL, MARKER_KERNEL
 
 
 class Gate:
@@ -16,16 +16,21 @@ class Gate:
         self._stream = c_void_p(stream.cuda_stream)
         self._address, self._timeout_ns = c_uint64(self._pinned.data_ptr()), c_uint64()
         self._arguments = (c_void_p * 2)(addressof(self._address), addressof(self._timeout_ns))
-        module, self._kernel = c_void_p(), c_void_p()
+        module, self._kernel, self._marker = c_void_p(), c_void_p(), c_void_p()
         ptx = resources.files("profharness.measure").joinpath("gate.ptx").read_bytes()
         driver.call("cuModuleLoadData", byref(module), ptx)
         driver.call("cuModuleGetFunction", byref(self._kernel), module, GATE_KERNEL.encode())
+        driver.call("cuModuleGetFunction", byref(self._marker), module, MARKER_KERNEL.encode())
+        self.mark()
 
     def close(self, timeout_s: float) -> None:
         """The timeout frees a step that waits for the GPU, which would otherwise wait for ever."""
         self._flags[:] = 0
         self._timeout_ns.value = int(timeout_s * 1e9)
         driver.call("cuLaunchKernel", self._kernel, 1, 1, 1, 1, 1, 1, 0, self._stream, self._arguments, None)
+
+    def mark(self) -> None:
+        driver.call("cuLaunchKernel", self._marker, 1, 1, 1, 1, 1, 1, 0, self._stream, None, None)
 
     def open(self) -> None:
         self._flags[0] = 1

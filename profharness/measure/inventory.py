@@ -12,10 +12,7 @@ from profharness.model.inventory import Entry, Inventory, Question
 
 def _workload(name: str) -> Entry:
     workload = sources.Target(sources.BUILT_IN, name).workload
-    settings = {
-        parameter: list(params.declared(workload, parameter)) or [params.label(default)]
-        for parameter, default in params.defaults(workload).items()
-    }
+    settings = {parameter: params.offered(workload, parameter) for parameter in params.defaults(workload)}
     return Entry(name=name, summary=(inspect.getdoc(workload.build) or "").partition("\n")[0], settings=settings)
 
 

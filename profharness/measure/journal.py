@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from profharness.model.evidence import Case
-from profharness.model.messages import JOB_FILE, JOURNAL_FILE, LOG_FILE, STACK_FILE, Job, Message
+from profharness.model.messages import JOB_FILE, JOURNAL_FILE, LOG_FILE, STACK_FILE, USERS_TMPDIR, Job, Message
 
 
 class Journal:
@@ -42,6 +42,7 @@ def _die_with(supervisor: psutil.Process) -> None:
 def main() -> None:
     """Runs in the folder that holds the job."""
     job = Job.model_validate_json(Path(JOB_FILE).read_bytes())
+    os.environ["TMPDIR"] = os.environ[USERS_TMPDIR]  # compilers keep their caches there
     log = os.open(LOG_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
     for stream in (1, 2):  # otherwise nsys mixes its progress bars in, and copies it all into its report
         os.dup2(log, stream)

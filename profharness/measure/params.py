@@ -3,7 +3,7 @@
 import inspect
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import torch
 
@@ -49,14 +49,34 @@ def declared(workload: Workload, name: str) -> dict[str, Any]:
     return values
 
 
+def _annotated(workload: Workload, name: str) -> tuple[dict[str, Any], type | None]:
+    """The choices of a `Literal` annotation, and the plain type in one such as `int | None`."""
+    annotation = inspect.signature(workload.build).parameters[name].annotation
+    if get_origin(annotation) is Literal:
+        return {label(value): value for value in get_args(annotation)}, None
+    return {}, next((each for each in get_args(annotation) or [annotation] if each in (int, float, bool, str)), None)
+
+
+def offered(workload: Workload, name: str) -> list[str]:
+    """The values to show a user."""
+    return list(declared(workload, name) or _annotated(workload, name)[0]) or [label(defaults(workload)[name])]
+
+
 def parse(workload: Workload, name: str, text: str) -> Any:
     """The value that `text` stands for, read as the type of the parameter's declared values."""
     known = declared(workload, name)
     if text in known:
         return known[text]
+    choices, kind = _annotated(workload, name)
+    if choices:
+        if text not in choices:
+            raise unknown_name(f"value of {name}", text, choices)
+        return choices[text]
     example = next(iter(known.values()), defaults(workload)[name])
     if example is not inspect.Parameter.empty and text == label(example):
         return example
+    if kind and (example is None or example is inspect.Parameter.empty):
+        example = kind(1)
     try:
         return _like(example, text)
     except ValueError:

@@ -9,8 +9,8 @@ from profharness.model.spec import Sampling
 from profharness.model.stats import median_interval
 
 _FEWEST_SAMPLES = 5
-_MOST_SAMPLES = 1000
-_RESOLUTION_US = 0.032  # CUDA events tick in steps of this size
+_MOST_SAMPLES = 300  # every traced launch costs time again in the export
+_RESOLUTION_US = 0.05  # CUDA events tick in steps of 0.032
 _LEVEL = 0.05
 _LEVELLING_S = 0.25
 _MOST_COMPILING_STEPS = 12  # more than Dynamo's recompile limit, so that hitting it is seen

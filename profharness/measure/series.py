@@ -22,6 +22,11 @@ _OBSERVE_EVERY_S = 0.05
 _LEAK_LIMIT = 0.1  # of the GPU's memory: a leaking step is stopped before it takes the batch with it
 
 
+def _on_the_host(rule: Sampling) -> Sampling:
+    """A clock with host time in it varies by several percent, so a tighter interval would be false comfort."""
+    return rule.model_copy(update={"precision": min(4 * rule.precision, 0.5)})
+
+
 class Series:
     def __init__(
         self,
@@ -46,8 +51,7 @@ class Series:
         self._observed_at = 0.0
 
     def take_untraced(self, rule: Sampling) -> None:
-        # Wall time varies by several percent with the host, so a tighter interval would be false comfort.
-        loose = Sampling(precision=min(4 * rule.precision, 0.5), min_samples=20, max_time_s=rule.max_time_s / 4)
+        loose = Sampling(precision=_on_the_host(rule).precision, min_samples=20, max_time_s=rule.max_time_s / 4)
         self._wall_us = collect(
             lambda: self._counted(lambda: self._timer.wall_us(self._routine, self._cold)), loose, self._leak_alarm()
         )
@@ -81,7 +85,7 @@ class Series:
         iterate("warm-up")
         self._look_around()
         self._observe()
-        collect(sample_us, rule, self._leak_alarm())
+        collect(sample_us, rule if self._gate_s else _on_the_host(rule), self._leak_alarm())
         self._observe()
         self._look_around()
 

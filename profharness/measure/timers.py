@@ -119,6 +119,8 @@ class GpuTimer(Timer):
                 with step_range:
                     routine.step()
                 self._stop.record(self.stream)
+                if gate_s is not None:
+                    self._gate.mark()
             finally:
                 self._gate.open()
             self.synchronize()

@@ -13,7 +13,7 @@ from time import monotonic
 import torch
 
 from profharness.measure import executors, sources
-from profharness.measure.calibration import Calibration
+from profharness.measure.calibration import calibrate
 from profharness.measure.case import Bench, Measurement
 from profharness.measure.compile_watch import dynamo_compilations
 from profharness.measure.journal import Journal
@@ -42,8 +42,10 @@ class Worker:
         names = {spec.executor for spec in job.cases[:_BATCH_CASES] if executors.is_registered(spec.executor)}
         self._missing = {name: executors.choose(name)[0].missing(self._device) for name in names}
         timer = timer_for(self._device)
-        self._calibration = Calibration(timer) if isinstance(timer, GpuTimer) else None
-        monitor = Monitor.open(self._device) if self._calibration else None
+        monitor = Monitor.open(self._device) if isinstance(timer, GpuTimer) else None
+        if any(spec.pass_name in ("backward", "train") for spec in job.cases):
+            # The first backward pass imports SymPy, which is no compile time of whichever case comes first.
+            torch.ones(1, requires_grad=True).neg().backward(torch.ones(1))
         self._bench = Bench(job.run_id, timer, monitor, job.sampling)
         sources.load_source(job.cases[0].source)
         self._defaults = Switches()
@@ -114,8 +116,8 @@ class Worker:
         if not self._batch or not self._is_usable():
             return
         with self._bench.timer.capture(), suppress(KeyboardInterrupt):
-            if self._calibration:
-                calibration_us = self._calibration.sample(self._job.run_id)
+            if isinstance(self._bench.timer, GpuTimer):
+                calibration_us = calibrate(self._bench.timer, self._job.run_id)
                 self._journal.send(Message(kind="calibrated", calibration_us=calibration_us))
             for measurement, switches in self._batch:
                 self._journal.working(measurement.spec.id, "tracing")

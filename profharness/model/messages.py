@@ -11,6 +11,7 @@ JOB_FILE = "job.json"
 JOURNAL_FILE = "journal.jsonl"
 STACK_FILE = "stack.txt"
 LOG_FILE = "worker.log"
+USERS_TMPDIR = "PROFHARNESS_TMPDIR"
 
 
 class Plan(Record):
@@ -57,4 +58,4 @@ class Message(Record):
     specs: list[CaseSpec] = []
     """For `replaced`: the cases that stand for `case_id`, now that its workload has been built."""
     case: Case | None = None
-    calibration_us: dict[str, list[float]] = {}
+    calibration_us: list[float] = []

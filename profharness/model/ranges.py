@@ -6,7 +6,9 @@ ITERATION = "iteration"
 RESET = "reset"
 FLUSH = "flush L2"
 GATE = "gate"
+CALIBRATION = "calibration"
 GATE_KERNEL = "profharness_gate"
+MARKER_KERNEL = "profharness_marker"
 
 STAMP = "clock reading"
 MOST_STAMPS = 200_000
@@ -16,11 +18,3 @@ AUDIT_FOLDER = "PROFHARNESS_AUDIT"
 
 def step_range(run_id: str, case_id: str) -> str:
     return f"{case_id} (run {run_id})"
-
-
-def calibration_id(edges: str) -> str:
-    return f"calibration: {edges}"
-
-
-def edges_name(first: str, last: str) -> str:
-    return f"{first} to {last}"

@@ -42,9 +42,10 @@ class WorkerRecord(Record):
     """One traced process. Its files are `worker-NUMBER.sqlite` and `worker-NUMBER.log`."""
 
     number: int
-    calibration_us: dict[str, list[float]] = {}
-    """Event times of the harness's own small steps, by the kinds of their first and last operations."""
-    seconds: float = 0
+    calibration_us: list[float] = []
+    """Event times of the harness's own one-kernel step."""
+    seconds: dict[str, float] = {}
+    """Where its time went: start-up, cases, starting the trace, exporting the trace."""
 
 
 class Run(Record):

@@ -7,7 +7,7 @@ import pandas as pd
 from profharness.model.run import Gpu
 
 NO_LAUNCH = -1
-KINDS = ("kernel", "memset", "copy", "upload", "download", "graph")
+KINDS = ("kernel", "memset", "copy", "graph")
 ROLES = ("other", "launch", "transfer", "record", "wait", "sync", "load")
 
 

@@ -13,18 +13,21 @@ from profharness.model import ranges
 from profharness.model.audit import Audit, AuditLog
 from profharness.model.errors import UsageError
 from profharness.model.finding import checked_waivers
-from profharness.model.messages import LOG_FILE
+from profharness.model.messages import LOG_FILE, USERS_TMPDIR
 from profharness.model.result import Result, Tolerances
 from profharness.model.run import Machine, WorkerRecord, cpu_name
 from profharness.run import folder
-from profharness.run.nsys import Nsys, find_nsys
+from profharness.run.nsys import Nsys, find_nsys, nsys_environment
 from profharness.run.processes import contained, ending, scratch_folder, tail
 from profharness.run.validation import judge_recording
 
 _STARTUP = Path(__file__).parents[1] / "measure" / "audit" / "startup"
 # nsys runs in the scratch folder, since `%` in its working folder is a pattern, and it would mix its
 # progress bars into the script's output.
-_LAUNCHER = 'cd "$PROFHARNESS_CWD" && PYTHONPATH="$PROFHARNESS_PATH" exec "$@" >>"$PROFHARNESS_LOG" 2>&1'
+_LAUNCHER = f"""
+export PYTHONPATH="$PROFHARNESS_PATH" TMPDIR="${USERS_TMPDIR}"
+cd "$PROFHARNESS_CWD" && exec "$@" >>"$PROFHARNESS_LOG" 2>&1
+"""
 
 
 def audit(
@@ -74,7 +77,7 @@ def _trace(nsys: Nsys, command: Sequence[str], scratch: Path, timeout_s: float |
     log.touch()
     (scratch / "logs").mkdir()
     env = {
-        "NSYS_TMPDIR": str(scratch),
+        **nsys_environment(scratch),
         "PROFHARNESS_CWD": str(Path.cwd()),
         "PROFHARNESS_LOG": str(log),
         "PROFHARNESS_PATH": os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),

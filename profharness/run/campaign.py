@@ -1,7 +1,6 @@
 """Sending workers at a run's pending cases until none is left."""
 
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +49,7 @@ class Campaign:
         return [spec for spec in pending if spec.source == pending[0].source and not spec.isolated]
 
     def _send_worker(self, batch: list[CaseSpec]) -> None:
-        run, started = self._run, time.monotonic()
+        run = self._run
         number = max((worker.number for worker in run.workers), default=0) + 1
         job = Job.for_run(run, batch, str(Path.cwd()), os.getpid())
         before = dict(self._cases)
@@ -60,8 +59,7 @@ class Campaign:
             self.interrupted = outcome.interrupted
             measured = [case for case in outcome.ended if case.status == "measured" and outcome.finished]
             remarks = keep_files(scratch, self._folder, number, trace=bool(measured), report=self._settings.keep_report)
-        seconds = round(time.monotonic() - started, 3)
-        worker = WorkerRecord(number=number, calibration_us=outcome.calibration_us, seconds=seconds)
+        worker = WorkerRecord(number=number, calibration_us=outcome.calibration_us, seconds=outcome.seconds)
         self._run = run.model_copy(update={"workers": [*run.workers, worker], "remarks": run.remarks + remarks})
         self._absorb(outcome, batch, number)
         self._accept(measured, worker)

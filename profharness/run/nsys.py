@@ -6,11 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from profharness.model import ranges
 from profharness.model.errors import SetupError, UsageError
+from profharness.model.messages import USERS_TMPDIR
 
 HOW_TO_GET = "`profharness doctor --install-nsys` installs it; or put it on PATH, or pass --nsys"
 _PACKAGE = "nsight-compute 2025.3.*"  # conda-forge has no nsight-systems, but Nsight Compute holds a copy
@@ -35,7 +37,7 @@ class Nsys:
         """
         command = [str(self.path), "profile", "--trace", "cuda,nvtx" if cuda else "nvtx"]
         command += ["--sample=none", "--cpuctxsw=none", "--resolve-symbols=false", "--wait=primary"]
-        command += ["--export=sqlite", "--output", _literal(scratch / "trace")]
+        command += ["--export=sqlite", "--output", str(scratch / "trace")]
         if cuda:
             command += ["--cuda-graph-trace=node"]
         if on_demand:
@@ -44,9 +46,9 @@ class Nsys:
         return command
 
 
-def _literal(path: Path) -> str:
-    """`%` starts a pattern in the name of nsys's output."""
-    return str(path).replace("%", "%%")
+def nsys_environment(scratch: Path) -> dict[str, str]:
+    """nsys's temporary files are raw too, so they go in the scratch folder. The traced program goes back to the user's."""
+    return {"TMPDIR": str(scratch), USERS_TMPDIR: tempfile.gettempdir()}
 
 
 def own_folder() -> Path:

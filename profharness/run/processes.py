@@ -1,6 +1,7 @@
 """Starting the processes that import torch, and leaving none of them behind."""
 
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -35,8 +36,13 @@ def refuse_nesting() -> None:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Private, because raw traces pass through it."""
-    with tempfile.TemporaryDirectory(prefix="profharness-", ignore_cleanup_errors=True) as folder:
+    """Private, because raw traces pass through it.
+
+    Its name is plain. nsys fails on a space in its temporary folder, and reads `%` in its output or
+    working folder as a pattern: even escaped, that sends the raw export somewhere else.
+    """
+    parent = tempfile.gettempdir() if re.fullmatch(r"[\w/.-]+", tempfile.gettempdir()) else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="profharness-", dir=parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 

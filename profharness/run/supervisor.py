@@ -11,7 +11,7 @@ from pathlib import Path
 from profharness.model.evidence import Case
 from profharness.model.messages import JOB_FILE, JOURNAL_FILE, LOG_FILE, STACK_FILE, Job, Message
 from profharness.model.spec import CaseSpec
-from profharness.run.nsys import Nsys
+from profharness.run.nsys import Nsys, nsys_environment
 from profharness.run.planning import STARTUP_S
 from profharness.run.processes import contained, ending, python_command, send_signal, tail
 
@@ -24,7 +24,8 @@ _WIND_UP_S = 30.0
 class Outcome:
     replaced: list[tuple[str, list[CaseSpec]]] = field(default_factory=list)
     ended: list[Case] = field(default_factory=list)
-    calibration_us: dict[str, list[float]] = field(default_factory=dict)
+    calibration_us: list[float] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
     finished: bool = False
     """The worker ended its capture in good order. A crash loses the newest records."""
     casualty: str | None = None
@@ -39,6 +40,7 @@ class Supervisor:
         self._outcome = Outcome()
         self._pid = self._read = 0
         self._case_id: str | None = None
+        self._phase = "start-up", time.monotonic()
         self._deadline = time.monotonic() + max(timeout_s, STARTUP_S)
 
     def run(self, nsys: Nsys) -> Outcome:
@@ -49,13 +51,14 @@ class Supervisor:
         command += python_command("profharness.measure.journal")
         with (
             (scratch / "nsys.log").open("wb") as log,
-            contained(command, log, scratch, {"NSYS_TMPDIR": str(scratch)}) as process,
+            contained(command, log, scratch, nsys_environment(scratch)) as process,
         ):
             try:
                 self._watch(process)
             except KeyboardInterrupt:
                 self._wind_up(process)
             self._catch_up()
+        self._enter("")
         if not (outcome.finished or outcome.interrupted or outcome.problem):
             self._blame(ending(process.returncode))
         return outcome
@@ -100,6 +103,7 @@ class Supervisor:
             self._pid = message.pid
         elif message.kind == "working":
             self._case_id = message.case_id
+            self._enter("cases" if message.case_id else message.doing)
             allowed_s = self._timeout_s if message.case_id else max(self._timeout_s, STARTUP_S)
             self._deadline = time.monotonic() + (_WIND_UP_S if outcome.interrupted else allowed_s)
         elif message.kind == "replaced" and message.case_id:
@@ -111,6 +115,11 @@ class Supervisor:
         elif message.kind == "finished":
             outcome.finished = True
         self._listener(message)
+
+    def _enter(self, phase: str) -> None:
+        (last, since), seconds, now = self._phase, self._outcome.seconds, time.monotonic()
+        seconds[last] = round(seconds.get(last, 0) + now - since, 3)
+        self._phase = phase, now
 
     def _dump_stack(self) -> None:
         if self._pid:

@@ -5,14 +5,44 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from profharness.measure.inputs import overwrite
 from profharness.measure.probes.footprint import View, footprint, views
+from profharness.measure.probes.trial import run_trial
 from profharness.measure.routines import CallRoutine
-from profharness.measure.tensors import named_tensors
+from profharness.measure.tensors import computable, identical, named_tensors, unbroadcast
 from profharness.model.evidence import IOBytes
+
+_MOST_TESTED = 3  # it takes a step each, and an optimizer, which writes hundreds, reads them all
+
+
+def _overwritten_unread(routine: CallRoutine, written: Sequence[str]) -> list[str]:
+    """The inputs whose old values change nothing, such as the target of a fill or an `out=`."""
+    inputs = routine.inputs
+    if not 0 < len(written) <= _MOST_TESTED:
+        return []
+
+    def results(spoiled: Sequence[str]) -> dict[str, Tensor]:
+        def spoil() -> None:
+            for tensor in (inputs.named[name] for name in spoiled):
+                overwrite(tensor, computable(unbroadcast(tensor)).nan_to_num().abs().div(2).add(0.25))
+
+        inputs.restore()
+        return run_trial(routine, written, spoil).results
+
+    usual = results([])
+    floats = [name for name in written if inputs.named[name].is_floating_point()]
+    unread = [
+        name
+        for name in floats
+        if all(identical(*pair) for pair in zip(usual.values(), results([name]).values(), strict=True))
+    ]
+    inputs.restore()
+    return unread
 
 
 def probe_iobytes(routine: CallRoutine, written: Sequence[str]) -> IOBytes:
     inputs, device = routine.inputs, routine.inputs.device
+    unread = _overwritten_unread(routine, written)
     saved: list[Tensor] = []
 
     def keep(tensor: Tensor) -> Tensor:
@@ -32,7 +62,7 @@ def probe_iobytes(routine: CallRoutine, written: Sequence[str]) -> IOBytes:
         "incoming gradients": list(inputs.cotangents.values()) if routine.has_backward else [],
         "gradients": list(routine.gradients().values()),
     }
-    updated = [inputs.named[name] for name in written]
+    updated = [inputs.named[name] for name in written if name not in unread]
     if routine.pass_name == "backward":
         del roles["inputs"], roles["outputs"]
         updated = []

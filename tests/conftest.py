@@ -1,0 +1,62 @@
+import lzma
+import subprocess
+import sys
+import tarfile
+import textwrap
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+TESTS = Path(__file__).parent
+
+
+@pytest.fixture(scope="session")
+def recording(tmp_path_factory):
+    """The folder of a real H100 run. Tests that alter one must copy it first."""
+
+    @cache
+    def folder(name):
+        if (TESTS / "recordings" / name).is_dir():
+            return TESTS / "recordings" / name
+        target = tmp_path_factory.mktemp(name)
+        with tarfile.open(TESTS / "recordings" / f"{name}.tar.xz") as archive:
+            archive.extractall(target, filter="data")
+        return target
+
+    return folder
+
+
+@pytest.fixture
+def trace_file(tmp_path):
+    def unpack(name):
+        path = tmp_path / f"{name}.sqlite"
+        path.write_bytes(lzma.decompress((TESTS / "traces" / f"{name}.sqlite.xz").read_bytes()))
+        return path
+
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def cli():
+    def run(*words, **options):
+        command = [sys.executable, "-m", "profharness", *map(str, words)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+        assert "profharness/cli/" not in done.stderr, f"the user saw a traceback:\n{done.stderr}"
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def write_workloads():
+    def write(path, body):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("import torch\nimport profharness as ph\n" + textwrap.dedent(body))
+        return path
+
+    return write

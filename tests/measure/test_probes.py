@@ -1,0 +1,182 @@
+"""The untimed probes, on real tensors on the CPU."""
+
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+import profharness as ph
+from profharness.checks.results import is_wrong
+from profharness.measure.inputs import Inputs
+from profharness.measure.probes.accuracy import probe_accuracy
+from profharness.measure.probes.footprint import footprint, views
+from profharness.measure.probes.freshness import probe_freshness
+from profharness.measure.probes.gradients import probe_gradients
+from profharness.measure.probes.iobytes import probe_iobytes
+from profharness.measure.routines import CallRoutine, StepRoutine
+from profharness.workloads import rope
+
+CPU = torch.device("cpu")
+
+
+def warmed(call, pass_name="inference", fn=None):
+    routine = CallRoutine(Inputs(call, CPU), fn or call.fn, pass_name)
+    routine.inputs.save()
+    routine.reset()
+    routine.step()
+    return routine, routine.inputs.changed()
+
+
+def io_bytes(call, pass_name="inference"):
+    return probe_iobytes(*warmed(call, pass_name)).total
+
+
+def leaf(*shape, dtype=torch.float32):
+    return torch.randn(shape, dtype=dtype, requires_grad=True)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("pass_name", ["inference", "forward", "backward"])
+def test_rope_moves_its_closed_form_in_either_direction(pass_name):
+    q, k, table = 1 * 28 * 16 * 128, 1 * 4 * 16 * 128, 16 * 128
+    assert io_bytes(rope(CPU, "qwen2_7b", tokens=16), pass_name) == 2 * (2 * q + 2 * k + 2 * table)
+
+
+@pytest.mark.parametrize(
+    ("make", "elements"),
+    [
+        (lambda x: ph.Call(torch.add, x, x), 200),
+        (lambda x: ph.Call(torch.add, x, torch.randn(10).expand(10, 10)), 210),
+        (lambda x: ph.Call(torch.add, x[:, :5], x[:, 3:8]), 130),
+        (lambda x: ph.Call(torch.t, x), 100),
+        (lambda x: ph.Call(lambda a: a.mul_(2), x), 200),
+        (lambda x: ph.Call(lambda a: a.fill_(2), x), 100),
+        (lambda x: ph.Call(lambda a, out: torch.sin(a, out=out), x, torch.empty(10, 10)), 200),
+        (lambda x: ph.Call(torch.nn.Linear(10, 3), x), 100 + 33 + 30),
+        (lambda x: ph.Call(lambda: x * 2), 200),
+    ],
+    ids=["same twice", "broadcast", "overlap", "view", "in place", "fill", "out", "module", "closure"],
+)
+def test_each_byte_that_crosses_the_boundary_counts_once(make, elements):
+    assert io_bytes(make(torch.randn(10, 10))) == 4 * elements
+
+
+def test_a_backward_pass_counts_what_was_saved_and_not_the_inputs():
+    assert io_bytes(ph.Call(torch.exp, leaf(100)), "backward") == 4 * 300
+    assert io_bytes(ph.Call(torch.neg, leaf(100)), "backward") == 4 * 200
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 9)] * 3, *[st.integers(1, 4)] * 2), min_size=1, max_size=3))
+def test_a_footprint_is_the_count_of_distinct_elements(layouts):
+    storage = torch.arange(100, dtype=torch.int16)
+    tensors = [storage.as_strided((rows, columns), (a, b), offset) for offset, a, b, rows, columns in layouts]
+    distinct = {value for tensor in tensors for value in tensor.flatten().tolist()}
+    assert footprint(views(tensors, CPU)) == 2 * len(distinct)
+
+
+def wrong(call, variant, pass_name="inference"):
+    accuracy = probe_accuracy(*warmed(call, pass_name, variant))
+    assert accuracy.undecidable is None
+    return [each.name for each in accuracy.differences if is_wrong(each)]
+
+
+def test_a_result_that_is_only_rounded_differently_is_right():
+    call = ph.Call(lambda a, b: (a * b + a).tanh() - b, *(leaf(64, 512, dtype=torch.bfloat16) for _ in range(2)))
+    assert wrong(call, lambda a, b: call.fn(a.float(), b.float()).bfloat16(), "train") == []
+
+
+def test_one_wrong_row_in_thousands_is_found_in_half_precision():
+    call = ph.Call(lambda a: a.sin() * a + a, leaf(65536, 8, dtype=torch.bfloat16))
+    assert wrong(call, lambda a: torch.cat([call.fn(a[:-1]), a[-1:] * 0])) == ["output"]
+
+
+def test_a_wrong_result_of_small_values_is_found():
+    assert wrong(ph.Call(lambda a: a * 1e-8, leaf(64)), torch.zeros_like) == ["output"]
+
+
+def test_a_wrong_gradient_under_a_right_output_is_found():
+    def variant(a):
+        return a.sin().detach() + (a - a.detach())
+
+    assert wrong(ph.Call(lambda a: a.sin(), leaf(64)), variant, "backward") == ["gradient of a"]
+
+
+@pytest.mark.parametrize("variant", [lambda a: a.sin().double(), lambda a: a.sin()[1:], lambda a: None])
+def test_a_result_of_another_shape_or_dtype_is_wrong(variant):
+    assert wrong(ph.Call(torch.sin, leaf(8)), variant) == ["output"]
+
+
+def test_a_random_function_is_undecided_rather_than_wrong():
+    routine = warmed(ph.Call(F.dropout, leaf(64)), fn=lambda a: F.dropout(a.flip(0)).flip(0))
+    assert "random" in probe_accuracy(*routine).undecidable
+
+
+def stale(build, pass_name="inference"):
+    return probe_freshness(warmed(build(), pass_name)[0], lambda: Inputs(build(), CPU)).stale
+
+
+def test_an_answer_kept_beyond_one_build_is_stale():
+    kept = {}
+    assert stale(lambda: ph.Call(lambda a: kept.setdefault(a.shape, a.sin()), torch.randn(9))) == ["output"]
+
+
+def test_one_kept_answer_among_fresh_ones_is_stale():
+    def build():
+        kept = {}
+        return ph.Call(lambda a: (a.cos(), kept.setdefault(0, a.sin()).clone()), torch.randn(9))
+
+    assert stale(build) == ["output[1]"]
+
+
+@pytest.mark.parametrize("fn", [torch.zeros_like, torch.sign, torch.rand_like, lambda a: a.fill_(1), lambda a: a > 99])
+def test_a_result_that_does_not_depend_on_the_values_is_not_stale(fn):
+    assert stale(lambda: ph.Call(fn, torch.randn(9))) == []
+
+
+def test_the_gradient_of_a_linear_function_is_not_stale():
+    assert stale(lambda: ph.Call(lambda a: a * 2, leaf(9)), "backward") == []
+
+
+def gradients(step, reset=None):
+    routine = StepRoutine(ph.Step(step, reset=reset))
+    routine.step()
+    found = probe_gradients(routine)
+    return found.accumulating, found.zeroed
+
+
+def test_gradients_accumulate_only_when_they_survive_from_one_step_to_the_next():
+    x = leaf(8)
+
+    def backward():
+        x.sin().sum().backward()
+
+    def clear():
+        x.grad = None
+
+    steps = itertools.count()
+    assert gradients(backward) == (1, 0)
+    assert gradients(lambda: (next(steps) % 4 or clear(), backward())) == (1, 0)
+    assert gradients(backward, clear) == (0, 0)
+    assert gradients(lambda: (clear(), backward(), backward())) == (0, 0)
+    assert gradients(backward, lambda: x.grad.data.zero_()) == (0, 1)
+    assert gradients(lambda: torch.autograd.grad(x.sin().sum(), x)) == (0, 0)
+
+
+def test_a_call_clears_the_gradients_of_leaves_that_it_cannot_see():
+    hidden = type("Holder", (), {"weight": leaf(8)})()
+    routine, _ = warmed(ph.Call(lambda a: a * hidden.weight, torch.randn(8)), "train")
+    assert probe_gradients(routine).accumulating == 0
+
+
+def test_an_input_that_is_no_leaf_gets_a_gradient_of_its_own():
+    routine, _ = warmed(ph.Call(lambda a: a.sin(), leaf(8).exp().bfloat16()), "backward")
+    routine.reset()
+    routine.step()
+    assert list(routine.gradients()) == ["gradient of a"]
