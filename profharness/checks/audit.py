@@ -58,7 +58,7 @@ def judge_audit(
         flushes = sorted((starts[stamp], ends[stamp], size) for stamp, size in log.flushes)
         for series in _benchmarks(found, log):
             timed = _undisturbed([lay_over(each, series.site.clock, timeline) for each in series.intervals], log)
-            summary = _summary(timed)
+            summary = _summary(timed, "compilation" if _compiling(series, log) and len(timed) == 1 else "launch time")
             findings = [
                 *_findings(series, timed, summary, log, timeline, tolerances),
                 *audit_timers.flush_inside(timed, flushes),
@@ -102,10 +102,10 @@ def _undisturbed(timed: list[Timed], log: AuditLog) -> list[Timed]:
     return [each for each in timed if not any(each.interval.start <= s < each.interval.stop for s in probed)] or timed
 
 
-def _summary(timed: Sequence[Timed]) -> str:
+def _summary(timed: Sequence[Timed], idle: str) -> str:
     reported = median(each.interval.reported_us for each in timed)
     busy, waiting = median(each.window.busy_ns / 1e3 for each in timed), median(each.waiting_us for each in timed)
-    rest = "; the rest is launch time" if busy < 0.9 * reported and waiting > (reported - busy) / 2 else ""
+    rest = f"; the rest is {idle}" if busy < 0.9 * reported and waiting > (reported - busy) / 2 else ""
     return f"Your script reported {duration(reported)}; the GPU worked for {duration(busy)}{rest}."
 
 

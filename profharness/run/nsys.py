@@ -47,7 +47,7 @@ class Nsys:
 
 
 def nsys_environment(scratch: Path) -> dict[str, str]:
-    """nsys's temporary files are raw too, so they go in the scratch folder. The traced program goes back to the user's."""
+    """nsys's temporary files are raw too, so they go in the scratch folder. The traced program's do not."""
     return {"TMPDIR": str(scratch), USERS_TMPDIR: tempfile.gettempdir()}
 
 

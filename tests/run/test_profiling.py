@@ -18,7 +18,8 @@ MINE = """
     def gated(rows, dtype, device):
         print("printed by the workload")
         a, b = (torch.randn(rows, 64, dtype=dtype, device=device, requires_grad=True) for _ in range(2))
-        return ph.Call(lambda a, b: activation(a) * b, a, b, io_bytes=1, variants={"swapped": lambda a, b: b * activation(a)})
+        variants = {"swapped": lambda a, b: b * activation(a)}
+        return ph.Call(lambda a, b: activation(a) * b, a, b, io_bytes=1, variants=variants)
 
     def plain():
         return ph.Step(lambda: open("here.txt").close())

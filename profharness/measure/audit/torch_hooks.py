@@ -97,6 +97,10 @@ class _Fills:
         ]
 
 
+def _is_dense(tensor: Tensor) -> bool:
+    return tensor.untyped_storage().nbytes() >= (int(tensor.storage_offset()) + tensor.numel()) * tensor.itemsize
+
+
 class _Gradients:
     """Looks at the first backward pass after a stamp. Looking takes time, so it is done rarely."""
 
@@ -104,7 +108,7 @@ class _Gradients:
         self._notebook = notebook
         self._last_stamp = -1
         self._occasions: Counter[int] = Counter()
-        self._probes: list[tuple[int, int, int, Tensor | None]] = []
+        self._probes: list[tuple[int, int, int, list[Tensor]]] = []
 
     def probe(self, roots: Sequence[Any]) -> None:
         stamp = len(self._notebook.stamps) - 1
@@ -115,12 +119,12 @@ class _Gradients:
         self._occasions[site] += 1
         if self._occasions[site] <= _FIRST_PROBES or self._occasions[site] % _PROBE_EVERY == 0:
             kept = [leaf.grad for leaf in graph_leaves(roots) if leaf.grad is not None and not leaf.grad.is_sparse]
-            # Read at exit: waiting for the answer now would put a synchronise into the script's timing.
-            filled = torch.stack([grad.flatten()[:65536].any() for grad in kept[:4]]).any() if kept else None
+            # Copied now and read at exit: a kernel would have to be loaded, and an answer waited for.
+            filled = [grad.as_strided([min(grad.numel(), 65536)], [1]).clone() for grad in kept[:4] if _is_dense(grad)]
             self._probes.append((stamp, len(kept), sum(grad.nbytes for grad in kept), filled))
 
     def results(self) -> list[tuple[int, dict[str, int]]]:
         return [
-            (stamp, {"accumulating" if filled is not None and filled else "zeroed": leaves, "size_bytes": size})
+            (stamp, {"accumulating" if any(each.any() for each in filled) else "zeroed": leaves, "size_bytes": size})
             for stamp, leaves, size, filled in self._probes
         ]

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
 
 
 @dataclass(frozen=True)
 class View:
     """A tensor's place in its storage, in bytes, without broadcast or single-element dimensions."""
 
-    storage: int
+    storage: StorageWeakRef
+    """Weak, so that the memory is freed as usual; unlike an address, no later tensor can reuse it."""
     offset: int
     itemsize: int
     dims: tuple[tuple[int, int], ...]
@@ -48,7 +50,7 @@ def views(tensors: Iterable[Tensor], device: torch.device) -> set[View]:
             pairs = zip(tensor.stride(), tensor.shape, strict=True)
             dims = tuple(sorted((stride * item, length) for stride, length in pairs if stride and length > 1))
             offset = int(tensor.storage_offset()) * item
-            found.add(View(tensor.untyped_storage().data_ptr(), offset, item, dims, device))
+            found.add(View(StorageWeakRef(tensor.untyped_storage()), offset, item, dims, device))
     return found
 
 

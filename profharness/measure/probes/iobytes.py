@@ -43,14 +43,12 @@ def _overwritten_unread(routine: CallRoutine, written: Sequence[str]) -> list[st
 def probe_iobytes(routine: CallRoutine, written: Sequence[str]) -> IOBytes:
     inputs, device = routine.inputs, routine.inputs.device
     unread = _overwritten_unread(routine, written)
-    saved: list[Tensor] = []
+    saved: set[View] = set()
 
     def keep(tensor: Tensor) -> Tensor:
-        # Holding every saved tensor stops a later one from reusing its address and passing for it.
-        kept = tensor.detach()
         if routine.pass_name in ("forward", "backward"):
-            saved.append(kept)
-        return kept
+            saved.update(views([tensor], device))
+        return tensor.detach()
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         routine.reset()
@@ -58,7 +56,7 @@ def probe_iobytes(routine: CallRoutine, written: Sequence[str]) -> IOBytes:
     roles = {
         "inputs": list(inputs.named.values()),
         "outputs": list(routine.outputs().values()),
-        "saved": saved,
+        "saved": [],
         "incoming gradients": list(inputs.cotangents.values()) if routine.has_backward else [],
         "gradients": list(routine.gradients().values()),
     }
@@ -73,7 +71,7 @@ def probe_iobytes(routine: CallRoutine, written: Sequence[str]) -> IOBytes:
     parts: dict[str, int] = {}
     counted: set[View] = set()
     for role, tensors in roles.items():
-        counted |= views(tensors, device)
+        counted |= saved if role == "saved" else views(tensors, device)
         parts[role] = footprint(counted) - sum(parts.values())
     parts["updated in place"] = overwritten = footprint(views(updated, device))
     routine.release()

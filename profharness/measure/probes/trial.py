@@ -30,8 +30,13 @@ def run_trial(routine: CallRoutine, written: Sequence[str] = (), adjust: Callabl
     generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
     states = []
 
+    def wait() -> None:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+
     def begin() -> None:
         adjust()
+        wait()  # the step may read its inputs from a stream that does not wait for ours
         states.append(generator.get_state())
 
     torch.manual_seed(3)
@@ -41,13 +46,13 @@ def run_trial(routine: CallRoutine, written: Sequence[str] = (), adjust: Callabl
         routine.step()
     finally:
         routine.optimizer = optimizer
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
+    wait()
     updated = {f"updated {name}": routine.inputs.named[name] for name in written}
     results = {
         name: tensor.detach().to_dense().clone()
         for name, tensor in (routine.outputs() | routine.gradients() | updated).items()
     }
+    wait()
     routine.release()
     return Trial(results, random=not torch.equal(states[0], generator.get_state()))
 
