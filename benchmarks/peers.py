@@ -6,12 +6,15 @@ Prints a Markdown table. An error is a timer's figure against the traced GPU tim
 twin, which is what its author meant to measure. Each peer runs in a process of its own.
 """
 
+import gc
 import json
 import subprocess
 import sys
 import tempfile
 import warnings
 from pathlib import Path
+
+import torch
 
 import profharness as ph
 from profharness.run.selftest import PLANTS
@@ -36,8 +39,6 @@ def by_torch(routine):
 
 
 def routine_of(spec):
-    import torch
-
     from profharness.measure import sources
     from profharness.measure.case import routine_for
 
@@ -52,7 +53,6 @@ def routine_of(spec):
 
 def run_nvbench(specs, folder):
     import cuda.bench as bench
-    import torch
 
     def register(spec):
         def benchmark(state):
@@ -80,7 +80,8 @@ def run_nvbench(specs, folder):
         data = summaries.get("nv/cold/time/gpu/median") or summaries.get("nv/cold/time/gpu/mean")
         if data:
             seconds = next(item["value"] for item in data if item["name"] == "value")
-            results[each["name"]] = float(seconds) * 1e6, [line for line in log.splitlines() if "Warn:" in line]
+            said = [kind for kind in ("noise", "throttled") if any(kind in line for line in log.split("Warn:")[1:])]
+            results[each["name"]] = float(seconds) * 1e6, said
     return results
 
 
@@ -88,14 +89,26 @@ def run_peer(peer, specs, answer):
     results = run_nvbench(specs, answer.parent) if peer == "nvbench" else {}
     for spec in specs if peer != "nvbench" else []:
         routine = routine_of(spec)
-        with warnings.catch_warnings(record=True) as caught:
-            us, said = {"do_bench": by_do_bench, "torch": by_torch}[peer](routine)
-        results[spec.workload] = us, said + [str(each.message) for each in caught]
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                us, said = {"do_bench": by_do_bench, "torch": by_torch}[peer](routine)
+            results[spec.workload] = us, said + [each.category.__name__ for each in caught]
+        except torch.OutOfMemoryError:
+            results[spec.workload] = None, ["out of memory"]
+        del routine
+        gc.collect()
+        torch.cuda.empty_cache()
     answer.write_text(json.dumps(results))
 
 
 def last(cases, fault):
     return {case.workload: case for case in cases if case.params.get("fault", fault) == fault}
+
+
+def cell(us, said, truth):
+    if us is None:
+        return said[0]
+    return f"{us / truth - 1:+.0%}" + (f" (warned: {', '.join(sorted(set(said)))})" if said else "")
 
 
 def main(run, peer=None, answer=None):
@@ -110,15 +123,12 @@ def main(run, peer=None, answer=None):
             file = Path(folder, f"{name}.json")
             subprocess.run([sys.executable, __file__, run, name, file], stdout=sys.stderr, check=False)
             results[name] = json.loads(file.read_text()) if file.exists() else {}
-    print(json.dumps(results), file=sys.stderr)
     print(f"| fault | twin, us | fault, us | {' | '.join(PEERS.values())} | profharness |\n|{'---|' * 7}")
     for name in names:
         truth = twins[name].time_us
-        cells = [
-            f"{found[name][0] / truth - 1:+.0%}{', warned' * bool(found[name][1])}" if name in found else "did not run"
-            for found in results.values()
-        ]
-        said = f"{faulty[name].verdict}: `{faulty[name].findings[0].id}`" if faulty[name].findings else "nothing"
+        cells = [cell(*found.get(name, (None, ["did not run"])), truth) for found in results.values()]
+        found = faulty[name].findings[-1 if name == HOST_BOUND else 0]
+        said = f"{found.severity}: `{found.id}`"
         print(f"| {name} | {truth:.1f} | {faulty[name].time_us:.1f} | {' | '.join(cells)} | {said} |")
     return None
 

@@ -128,10 +128,10 @@ def _findings(
     compiling = _compiling(series, log)
     proof = Proof(compiling_steps=len(compiling), compiling_s=sum(compiling))
     yield from compile_in_loop(proof, [each.window for each in series.intervals])
-    probes = [
-        found for s, found in log.gradient_probes if any(each.start <= s < each.stop for each in series.intervals)
-    ]
-    # The first interval may inherit gradients from the warm-up, so it is the last look that counts.
+    # The first interval may inherit gradients from the warm-up, so it is the last look that counts. Looks are
+    # rare, and one at an earlier size on the same line serves too.
+    site, last = log.stamps[series.intervals[0].start][0], series.intervals[-1].stop
+    probes = [found for stamp, found in log.gradient_probes if stamp < last and log.stamps[stamp][0] == site]
     yield from grad_accumulation(probes[-1] if probes else None, median(busy_us), timeline.trace.gpu)
     yield from stability.drift(busy_us)
     if len(busy_us) >= _FEWEST_FOR_SPREAD:

@@ -54,7 +54,8 @@ def _wanted(log: AuditLog) -> dict[int, list[tuple[int, int, float]]]:
 
 def _split(intervals: list[Interval]) -> Iterator[list[Interval]]:
     """One line may time one size after another. It has moved on when no earlier kind of work comes back."""
-    kinds = [frozenset(each.window.ops[["name", "blocks"]].tolist()) for each in intervals]
+    launched = (each.window.ops[["name", "blocks"]].tolist() for each in intervals)
+    kinds = [frozenset(op for op in ops if op[1]) for ops in launched]  # kernels only: the hook makes copies
     last_seen = {kind: place for place, kind in enumerate(kinds)}
     begun = reach = 0
     for place, kind in enumerate(kinds):

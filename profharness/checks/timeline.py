@@ -76,6 +76,7 @@ class Timeline:
         self._by_start = np.argsort(self._ops["start"], kind="stable")
         self._starts = self._ops["start"][self._by_start]
         self._reached = np.maximum.accumulate(self._ops["end"][self._by_start])
+        self._orphans = trace.ops[trace.ops["launch"] == NO_LAUNCH]
         self._own = trace.ranges[trace.ranges["domain"] == ranges.DOMAIN]
         self._iterations = self.own_ranges(ranges.ITERATION)
 
@@ -118,7 +119,9 @@ class Timeline:
     def windows(self, steps: pd.DataFrame, surroundings: pd.DataFrame) -> list[Window]:
         """`surroundings` has, for each step, a wider interval that holds its events and its gate."""
         ops, calls = self.trace.ops, self.trace.calls
+        orphan_low, orphan_high = slices(self._orphans, "start", surroundings)
         columns: dict[Any, Any] = {
+            "orphans": (orphan_high - orphan_low).tolist(),
             **attribute(ops, steps).to_dict("list"),
             **steps[["process", "thread", "start", "end"]].to_dict("list"),
             **dict(zip(("call_low", "call_high"), slices(calls, "start", steps), strict=True)),
@@ -158,7 +161,7 @@ class Timeline:
             marker_start_ns=int(later["start"][is_marker][0]) if is_marker.any() else None,
             late_ops=later[~is_marker],
             foreign_ops=others[~orphaned],
-            orphans=int(orphaned.sum()),
+            orphans=max(at["orphans"], int(orphaned.sum())),
         )
 
     def _records(self, low: int, high: int, thread: int) -> list[tuple[int, int]]:

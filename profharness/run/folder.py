@@ -81,7 +81,7 @@ def refuse_occupied(folder: Path) -> None:
 
 def begin(output: str | os.PathLike[str] | None, name: str, machine: Machine, **fields: Any) -> Recording:
     """Make the folder of a new run: `output`, or a new one in `runs/`."""
-    now, command = datetime.now().astimezone(), [Path(sys.argv[0]).name, *sys.argv[1:]]
+    now, command = datetime.now().astimezone(), [Path(sys.argv[0].removesuffix("/__main__.py")).name, *sys.argv[1:]]
     created = now.isoformat(timespec="seconds")
     run = Run(id=secrets.token_hex(4), created=created, command=command, machine=machine, **fields)
     label = re.sub(r"\W+", "_", name)[:40]

@@ -1,0 +1,140 @@
+"""A real run with one thing changed or taken away."""
+
+import json
+import shutil
+import sqlite3
+
+import pytest
+
+import profharness as ph
+from profharness.checks.causes import settle
+from profharness.checks.stability import drift, noisy
+from profharness.model.finding import FINDING_IDS, Finding
+from profharness.model.result import verdict_of
+
+TRITON_KERNELS = """
+    select rowid from CUPTI_ACTIVITY_KIND_KERNEL
+    where shortName in (select id from StringIds where value like 'triton%')
+"""
+
+
+@pytest.fixture
+def run(recording, tmp_path):
+    return shutil.copytree(recording("rope_bwd"), tmp_path / "run")
+
+
+def edit_evidence(run, change):
+    stored = json.loads((run / "run.json").read_text())
+    change(stored["cases"][1]["evidence"])
+    (run / "run.json").write_text(json.dumps(stored))
+
+
+def edit_trace(run, script):
+    db = sqlite3.connect(run / "worker-1.sqlite")
+    db.executescript(script)
+    db.close()
+
+
+def judged(run, **options):
+    """The compiled case."""
+    case = ph.validate(run, **options).cases[1]
+    return case.verdict, [finding.id for finding in case.findings if finding.severity != "note"]
+
+
+def shift_events(by_us, every=1):
+    def change(evidence):
+        times = evidence["timing"]["events_us"]
+        times[::every] = [us + by_us for us in times[::every]]
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("by_us", "every", "verdict"),
+    [(1, 1, "valid"), (2, 1, "invalid"), (-2, 1, "invalid"), (50, 15, "valid"), (50, 5, "invalid")],
+)
+def test_the_clocks_must_agree_in_the_median_and_in_nine_iterations_of_ten(run, by_us, every, verdict):
+    edit_evidence(run, shift_events(by_us, every))
+    assert judged(run) == (verdict, ["clock-disagreement"] * (verdict == "invalid"))
+
+
+def test_a_tolerance_can_be_set_as_a_time_or_a_share(run):
+    edit_evidence(run, shift_events(2))
+    assert judged(run, tolerance_us=3)[0] == judged(run, tolerance_percent=3)[0] == "valid"
+
+
+def test_a_long_gap_before_the_first_kernel_is_not_excused_as_a_handover(run):
+    edit_trace(run, f"update CUPTI_ACTIVITY_KIND_KERNEL set start = start + 30000 where rowid in ({TRITON_KERNELS})")
+    assert judged(run) == ("invalid", ["clock-disagreement"])
+
+
+@pytest.mark.parametrize(
+    ("script", "finding"),
+    [
+        (
+            f"delete from CUPTI_ACTIVITY_KIND_KERNEL where rowid = (select max(rowid) from ({TRITON_KERNELS}))",
+            "missing-activity",
+        ),
+        (f"delete from CUPTI_ACTIVITY_KIND_KERNEL where rowid in ({TRITON_KERNELS})", "missing-activity"),
+        (
+            f"update CUPTI_ACTIVITY_KIND_KERNEL set correlationId = 0 where rowid in ({TRITON_KERNELS})",
+            "missing-activity",
+        ),
+        ("drop table CUPTI_ACTIVITY_KIND_RUNTIME", "missing-activity"),
+        ("drop table CUPTI_ACTIVITY_KIND_KERNEL; drop table CUPTI_ACTIVITY_KIND_MEMSET", "missing-activity"),
+        ("drop table NVTX_EVENTS", "missing-evidence"),
+        ("update StringIds set value = 'x' where value like 'calibration%'", "missing-evidence"),
+        ("update StringIds set value = replace(value, '(run ', '(run 0')", "missing-evidence"),
+    ],
+)
+def test_a_gap_in_the_trace_gives_unknown(run, script, finding):
+    edit_trace(run, script)
+    assert judged(run) == ("unknown", [finding])
+
+
+def test_a_missing_trace_gives_unknown(run):
+    (run / "worker-1.sqlite").unlink()
+    assert judged(run) == ("unknown", ["missing-evidence"])
+
+
+def test_evidence_that_was_tried_and_is_missing_gives_unknown(run):
+    edit_evidence(run, lambda evidence: evidence.pop("accuracy"))
+    assert judged(run) == ("unknown", ["missing-evidence"])
+
+
+def test_evidence_that_was_never_tried_is_not_checked(run):
+    edit_evidence(run, lambda evidence: (evidence.pop("accuracy"), evidence["tried"].remove("accuracy")))
+    case = ph.validate(run).cases[1]
+    assert (case.verdict, case.checks["wrong-result"]) == ("valid", "not checked")
+
+
+def test_a_waived_error_is_still_shown_with_its_reason(recording):
+    (case,) = ph.validate(recording("rope_bwd_accumulating"), waive={"grad-accumulation": "as in training"}).cases
+    assert (case.verdict, case.findings[0].waived) == ("valid", "as in training")
+
+
+def test_joins_are_still_judged_when_the_tracer_does_not_place_event_records(recording, tmp_path):
+    run = shutil.copytree(recording("selftest"), tmp_path / "run")
+    edit_trace(run, "drop table CUPTI_ACTIVITY_KIND_CUDA_EVENT")
+    assert [case.verdict for case in ph.validate(run).cases if case.workload == "side_stream"] == ["invalid", "valid"]
+
+
+@pytest.mark.parametrize("severity", ["error", "warning", "note"])
+def test_no_finding_that_is_waived_or_minor_hides_an_error(severity):
+    def finding(name, level):
+        return Finding(id=name, severity=level, evidence="", cause="", remedy="")
+
+    pairs = [(cause, effect) for cause in FINDING_IDS for effect in FINDING_IDS if cause != effect]
+    verdicts = {
+        verdict_of(
+            settle([finding(cause, severity), finding(effect, "error")], {cause: "why"} if severity == "error" else {})
+        )
+        for cause, effect in pairs
+    }
+    assert verdicts == {"invalid"}
+
+
+def test_scatter_is_noise_and_a_trend_is_drift():
+    scattered, rising = [100.0, 120.0, 80.0] * 20, [100.0 + place / 4 for place in range(60)]
+    assert [len(list(check(scattered))) for check in (noisy, drift)] == [1, 0]
+    assert [finding.id for finding in drift(rising)] == ["drift"]

@@ -1,0 +1,130 @@
+"""Real H100 runs, judged as they were recorded."""
+
+import numpy as np
+import pytest
+
+import profharness as ph
+from profharness.checks.judge import Judge
+from profharness.model.result import Tolerances
+from profharness.run.selftest import PLANTS, score
+
+# Spans taken with plain scripts, apart from this package, on the same model of GPU.
+REFERENCE_US = {"eager": 1001.22, "compile": 90.43, "thunder": 176.32}
+
+
+@pytest.fixture(scope="module")
+def ten_runs(recording):
+    return [ph.load(folder) for folder in [recording("rope_bwd"), *sorted(recording("rope_bwd_repeats").iterdir())]]
+
+
+@pytest.fixture(scope="module")
+def planted(recording):
+    return ph.validate(recording("selftest")).cases
+
+
+def test_rope_backward_is_valid_ten_times_of_ten_and_near_the_reference(ten_runs):
+    cases = [case for run in ten_runs for case in ph.validate(run).cases]
+    assert [case.verdict for case in cases] == ["valid"] * 30
+    assert {(case.executor, case.kernels, case.io_bytes) for case in cases} == {
+        ("eager", 18, 270_532_608),
+        ("compile", 1, 270_532_608),
+        ("thunder", 3, 270_532_608),
+    }
+    assert [case.time_us for case in cases] == [pytest.approx(REFERENCE_US[case.executor], rel=0.05) for case in cases]
+
+
+def test_in_every_iteration_of_those_runs_the_events_less_the_offset_are_the_span(ten_runs):
+    for run in ten_runs:
+        judge = Judge(run.run, run.run.workers[0], run.trace(1), Tolerances())
+        for case in run.run.cases:
+            context, _ = judge.context(case)
+            spans = np.array([window.span_ns / 1e3 for window in context.windows])
+            residuals = case.evidence.timing.events_us - spans - context.offsets.offset_us
+            assert (abs(residuals) <= np.maximum(1.5, 0.005 * spans)).all()
+
+
+def test_the_figures_follow_from_one_another(recording):
+    eager, compiled, _ = ph.validate(recording("rope_bwd")).cases
+    assert compiled.bandwidth_gbps == pytest.approx(270_532_608 / compiled.time_us / 1e3)
+    assert compiled.peak_percent == pytest.approx(compiled.bandwidth_gbps / 33.5232)
+    assert (compiled.speedup, compiled.speedup_clock) == (pytest.approx(eager.span_us / compiled.span_us), "span")
+    assert eager.kernel_sum_us <= eager.busy_us < eager.span_us < eager.events_us < eager.wall_us
+
+
+def test_accumulating_gradients_are_invalid_though_the_clocks_agree(recording):
+    (case,) = ph.validate(recording("rope_bwd_accumulating")).cases
+    assert (case.verdict, case.checks["clock-disagreement"]) == ("invalid", "passed")
+    (finding,) = case.findings
+    assert finding.id == "grad-accumulation"
+    assert 10 < finding.bias_percent < 100 * (case.time_us / REFERENCE_US["eager"] - 1)
+
+
+def test_the_selftest_catches_every_fault_with_no_false_alarm(recording):
+    assert score(ph.load(recording("selftest"))).counts == {
+        "caught": 22,
+        "missed": 0,
+        "clean": 35,
+        "false alarm": 0,
+        "not run": 0,
+    }
+
+
+@pytest.mark.parametrize("plant", PLANTS, ids=lambda plant: plant.workload)
+def test_one_fault_gives_one_finding(planted, plant):
+    faulty = [case for case in planted if case.workload == plant.workload and case.params.get("fault") != "False"][-1]
+    assert [finding.id for finding in faulty.findings if finding.severity != "note"] == [plant.finding]
+
+
+@pytest.mark.parametrize(
+    ("workload", "finding", "severity"),
+    [
+        ("twenty_tiny_kernels", "host-bound", "note"),
+        ("reads_an_item", "hidden-sync", "note"),
+        ("few_rows_of_a_table", "above-peak", "note"),
+        ("at_the_power_cap", "throttled", "warning"),
+        ("micro_batches", "tracer-overhead", "warning"),
+    ],
+)
+def test_an_honest_case_is_valid_and_says_what_is_special(planted, workload, finding, severity):
+    (case,) = (case for case in planted if case.workload == workload)
+    assert case.verdict == "valid"
+    assert (finding, severity) in [(each.id, each.severity) for each in case.findings]
+
+
+def test_honest_oddities_are_reported_as_they_are(planted):
+    cases = {case.group.partition("/")[0]: case for case in planted}
+    assert cases["fill_within_l2"].peak_percent > 100
+    assert cases["few_rows_of_a_table"].bandwidth_gbps is None
+    assert cases["reads_an_item"].clock == cases["two_joined_streams[waits_first=False]"].clock == "busy"
+    overlapping = cases["two_joined_streams[waits_first=True]"]
+    assert overlapping.kernel_sum_us > overlapping.span_us == overlapping.time_us
+    assert f"io_bytes={2 * 8192 * 4096 * 4}" in cases["bytes_doubled[fault=True]"].findings[0].remedy
+
+
+def test_an_invalid_case_gets_no_speedup(planted):
+    assert {case.speedup for case in planted if case.verdict == "invalid"} == {None}
+
+
+def test_none_of_200_clean_cases_is_invalid(recording):
+    assert [case.verdict for case in ph.validate(recording("clean_cases")).cases] == ["valid"] * 201
+
+
+def test_an_audit_names_the_one_fault_of_each_timed_place(recording):
+    cases = ph.validate(recording("audit_faulty")).cases
+    assert [[finding.id for finding in case.findings] for case in cases] == [
+        ["escaped-work"],
+        ["launch-time"],
+        ["foreign-work"],
+        ["compile-in-loop"],
+        ["grad-accumulation"],
+        ["escaped-work"],
+    ]
+    assert cases[1].summary == "Your script reported 309.9 us; the GPU worked for 21.58 us; the rest is launch time."
+
+
+def test_an_audit_passes_honest_timers_and_tells_the_sizes_of_a_loop_apart(recording):
+    cases = ph.validate(recording("audit_honest")).cases
+    assert [(case.executor, case.verdict) for case in cases] == [
+        (clock, "valid") for clock in ("host", "events", "events", "events", "host", "host")
+    ]
+    assert cases[2].busy_us > 3 * cases[1].busy_us

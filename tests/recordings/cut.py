@@ -1,0 +1,60 @@
+"""Cut a run folder small enough to commit: python tests/recordings/cut.py RUN TARGET [ITERATIONS]
+
+It only removes: logs, the machine's paths, other libraries' NVTX ranges, calls that no check reads, and
+each case's iterations after the first ITERATIONS.
+"""
+
+import json
+import shutil
+import sqlite3
+import sys
+from pathlib import Path
+
+from profharness.model.ranges import step_range
+from profharness.model.spec import CaseSpec
+
+TIMED = ("RUNTIME", "SYNCHRONIZATION", "KERNEL", "MEMCPY", "MEMSET", "CUDA_EVENT")
+NAME = "(select value from StringIds where id = textId)"
+
+
+def cut_trace(path, step_ranges, iterations):
+    db = sqlite3.connect(path, isolation_level=None)
+    ours = f"select domainId from NVTX_EVENTS where eventType = 75 and coalesce(text, {NAME}) = 'profharness'"
+    db.execute(f"delete from NVTX_EVENTS where domainId not in ({ours})")
+    queries = "select id from StringIds where value like 'cudaEventQuery%'"
+    db.execute(f"delete from CUPTI_ACTIVITY_KIND_RUNTIME where nameId in ({queries})")
+    around = f"select start, end from NVTX_EVENTS where {NAME} = 'iteration' and start < ? order by start desc limit 1"
+    for name in step_ranges if iterations else []:
+        starts = db.execute(f"select start from NVTX_EVENTS where {NAME} = ? order by 1", [name]).fetchall()
+        if surplus := starts[iterations:]:
+            bounds = db.execute(around, surplus[0]).fetchone()[0], db.execute(around, surplus[-1]).fetchone()[1]
+            for table in ("NVTX_EVENTS", "CUPTI_ACTIVITY_KIND_RUNTIME"):
+                db.execute(f"delete from {table} where start between ? and ?", bounds)
+    tables = {name for (name,) in db.execute("select name from sqlite_master")}
+    kept = "select correlationId from CUPTI_ACTIVITY_KIND_RUNTIME"
+    for table in tables & {f"CUPTI_ACTIVITY_KIND_{kind}" for kind in TIMED}:
+        db.execute(f"delete from {table} where correlationId not in ({kept})")
+    db.execute("vacuum")
+
+
+def main(source, target, iterations=None):
+    target, iterations = Path(target), iterations and int(iterations)
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns("*.log", "*.nsys-rep"))
+    run = json.loads((target / "run.json").read_text())
+    run["command"] = [
+        "profharness",
+        *(Path(word).name if word.startswith("/") else word for word in run["command"][1:]),
+    ]
+    for case in run["cases"]:
+        case["spec"]["source"] = Path(case["spec"]["source"]).name
+        timing = case["evidence"]["timing"]
+        timing["events_us"] = timing["events_us"][:iterations]
+        timing["gate_expired"] = [place for place in timing["gate_expired"] if place < len(timing["events_us"])]
+    (target / "run.json").write_text(json.dumps(run, separators=(",", ":")) + "\n")
+    names = [step_range(run["id"], CaseSpec(**case["spec"]).id) for case in run["cases"]]
+    for trace in target.glob("*.sqlite"):
+        cut_trace(trace, names, iterations)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
