@@ -8,7 +8,7 @@ import pandas as pd
 from sqlite_utils import Database
 
 from profharness.model.run import Gpu
-from profharness.model.trace import KINDS, NO_LAUNCH, ROLES, Trace
+from profharness.model.trace import KINDS, NO_LAUNCH, ROLES, SHAPE_COLUMNS, Trace
 from profharness.parsers.cuda_api import plain_name, role_of
 from profharness.parsers.sqlite_export import columns_of, open_export, read_integers, read_strings
 
@@ -29,10 +29,17 @@ _BLOCKING_STREAM = "1, 3"  # created without cudaStreamNonBlocking, and the null
 _THREAD_BITS = 24  # a global id is a process's id followed by this many bits of thread id
 
 
-def read_trace(path: Path) -> Trace:
+def read_trace(path: Path, *, shapes: bool = False) -> Trace:
     with open_export(path) as db:
         calls = _calls(db)
-        return Trace(_ops(db, calls), calls, _ranges(db), _links(db), _blocking_streams(db), _gpu(db))
+        return Trace(
+            _ops(db, calls, SHAPE_COLUMNS if shapes else ()),
+            calls,
+            _ranges(db),
+            _links(db),
+            _blocking_streams(db),
+            _gpu(db),
+        )
 
 
 def _categorical(codes: np.ndarray, labels: Sequence[str]) -> pd.Categorical:
@@ -63,7 +70,7 @@ def _calls(db: Database) -> pd.DataFrame:
     return _sorted(calls, "process", "start")
 
 
-def _ops(db: Database, calls: pd.DataFrame) -> pd.DataFrame:
+def _ops(db: Database, calls: pd.DataFrame, extra: Sequence[str]) -> pd.DataFrame:
     frames = []
     for table, kind in zip((_KERNELS, _MEMSETS, _COPIES, _GRAPHS), range(len(KINDS)), strict=True):
         in_graph = "ifnull(graphNodeId, 0) != 0" if "graphNodeId" in columns_of(db, table) else "0"
@@ -77,6 +84,7 @@ def _ops(db: Database, calls: pd.DataFrame) -> pd.DataFrame:
             "kind": str(kind),
             "in_graph": "1" if table == _GRAPHS else in_graph,
             "blocks": "gridX * gridY * gridZ" if "gridX" in columns_of(db, table) else "0",
+            **{name: name if table == _KERNELS else "0" for name in extra},
             # Work that has no name of its own goes by its kind, under a negative id.
             "name": "demangledName" if table == _KERNELS else str(-1 - kind),
         }

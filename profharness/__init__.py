@@ -8,11 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from profharness.inline.bench import MeasurementWarning as MeasurementWarning
+    from profharness.inline.bench import do_bench as do_bench
     from profharness.model.errors import ProfharnessError as ProfharnessError
     from profharness.model.errors import SetupError as SetupError
     from profharness.model.errors import UsageError as UsageError
+    from profharness.model.evidence import Proof as Proof
+    from profharness.model.executor import Executor as Executor
+    from profharness.model.executor import Wrapped as Wrapped
     from profharness.model.result import Result as Result
     from profharness.model.workload import Call as Call
+    from profharness.model.workload import Fusion as Fusion
     from profharness.model.workload import Step as Step
     from profharness.model.workload import workload as workload
     from profharness.run.auditing import audit as audit
@@ -25,13 +31,19 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Call": "model.workload",
+    "Executor": "model.executor",
+    "Fusion": "model.workload",
+    "MeasurementWarning": "inline.bench",
     "ProfharnessError": "model.errors",
+    "Proof": "model.evidence",
     "Recording": "run.folder",
     "Result": "model.result",
     "SetupError": "model.errors",
     "Step": "model.workload",
     "UsageError": "model.errors",
+    "Wrapped": "model.executor",
     "audit": "run.auditing",
+    "do_bench": "inline.bench",
     "load": "run.folder",
     "profile": "run.profiling",
     "validate": "run.validation",

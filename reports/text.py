@@ -59,6 +59,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], left: in
 
 def machine_line(machine: Machine) -> Text:
     versions = ", ".join(f"{name} {machine.versions[name]}" for name in ("torch", "nsys") if name in machine.versions)
+    versions += "" if "nsys" in machine.versions else ", traced by kineto"
     if machine.gpu is None:
         return plain(f"CPU run: these are host times at a small size, and say nothing of a GPU ({versions})", "yellow")
     peak = machine.gpu.peak_bytes_per_s
@@ -76,3 +77,12 @@ def finding_block(finding: Finding, where: str) -> list[RenderableType]:
             details.add_row(name, plain(text))
     title = Text.assemble(styled(label), " ", plain(finding.id, "bold"), "  ", plain(where))
     return ["", title, Padding(details, (0, 0, 0, 2), expand=False)]
+
+
+def findings_as_text(findings: Iterable[Finding]) -> str:
+    """For a warning or a failed test."""
+    return "\n".join(
+        str(plain(f"{each.severity} {each.id}: {each.evidence} {each.cause} {each.remedy}"))
+        + (f" (waived: {plain(each.waived)})" if each.waived else "")
+        for each in findings
+    )

@@ -25,6 +25,12 @@ def _fallback(proof: Proof, on_gpu: bool) -> tuple[str, str, str] | None:
             "Look for TORCHDYNAMO_DISABLE, torch.compiler.disable, set_stance and suppress_errors. "
             "The executor's fullgraph option turns the reason into an error.",
         )
+    if proof.handed_over:
+        return (
+            f"Thunder ran no part of the graph. {' '.join(proof.messages[:1])}".strip(),
+            "ThunderFX gives what Thunder lacks to Inductor, so this is torch.compile's time under Thunder's name.",
+            "Use operations that Thunder supports, or time it as `compile`.",
+        )
     if "fusion" in proof.promises and on_gpu and proof.unfused and not proof.fusion_regions:
         return (
             f"There is no fusion region, and torch ran {_listed(proof.unfused)}.",

@@ -1,6 +1,6 @@
 """The numbers of a case, and speed-ups between cases."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from statistics import median, median_low
 from typing import Any
 
@@ -69,15 +69,18 @@ def shared_clock(cases: Sequence[Figures]) -> Clock:
     return "host" if "host" in clocks else "span" if clocks == {"span"} else "busy"
 
 
-def with_speedups(cases: list[CaseResult]) -> list[CaseResult]:
-    """Over eager, between valid cases only, and on one clock for a whole group."""
+def with_speedups(cases: list[CaseResult], by_wall: Container[str]) -> list[CaseResult]:
+    """Over eager, between valid cases only, and on one clock for a whole group.
+
+    `by_wall` has the groups whose workloads ask for wall time.
+    """
     groups: dict[str, list[CaseResult]] = {}
     for case in cases:
         if case.verdict == "valid":
             groups.setdefault(case.group, []).append(case)
     updated = {}
-    for members in groups.values():
-        clock = shared_clock(members)
+    for group, members in groups.items():
+        clock: Clock = "wall" if group in by_wall else shared_clock(members)
         base = next((time_on(case, clock) for case in members if case.executor == "eager"), None)
         for case in members:
             if base and (time_us := time_on(case, clock)):

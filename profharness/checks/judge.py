@@ -79,6 +79,7 @@ class Judge:
             findings=findings,
             checks=outcomes,
             proof=case.evidence.proof,
+            samples_us=context.times_us,
         )
 
     def slipped_the_gate(self, case: Case) -> bool:

@@ -7,7 +7,7 @@ import time
 import typer
 
 from profharness import __version__
-from profharness.cli import audit, doctor, listing, profile, selftest, validate
+from profharness.cli import audit, doctor, explain, listing, profile, selftest, validate
 from profharness.model.errors import ProfharnessError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.command("profile")(profile.command)
 app.command("validate")(validate.command)
 app.command("audit", context_settings={"allow_interspersed_args": False})(audit.command)
+app.command("explain")(explain.command)
 app.command("selftest")(selftest.command)
 app.command("doctor")(doctor.command)
 app.command("list")(listing.command)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console, RenderableType
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from profharness.cli.options import Format
 from profharness.model.messages import Message
 from profharness.model.result import Result
+from profharness.model.units import plural
 from profharness.reports.terminal import render
 from profharness.reports.text import machine_line, plain
 
@@ -33,12 +34,34 @@ def show_result(result: Result, form: Format, verbose: bool, *, with_machine: bo
         print(f"Run folder: {plain(result.path)}")
 
 
+def show_plan(result: Result, form: Format) -> None:
+    if form is Format.json:
+        print(result.model_dump_json(indent=2))
+    else:
+        print(*(plain(case.id) for case in result.cases), sep="\n")
+        print(plural(len(result.cases), "case"), file=sys.stderr)
+
+
 @contextmanager
 def progress(form: Format) -> Iterator[Callable[[Message], None]]:
     """A bar on a terminal, and a line for each case in a log."""
     console = Console(stderr=True, highlight=False)
-    columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+    columns = (
+        BarColumn(20),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        "left",
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    bar = Progress(
+        *columns,
+        console=console,
+        transient=True,
+        speed_estimate_period=3600,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+    )
     task = bar.add_task("starting", total=None)
     cases: set[str] = set()
     begun: set[str] = set()

@@ -14,6 +14,11 @@ def command(
     ] = None,
     pass_: Annotated[list[str] | None, Option("--pass", help="inference, forward, backward or train.")] = None,
     param: Annotated[list[str] | None, Option("--param", "-p", metavar="NAME=V1,V2", help="Values to sweep.")] = None,
+    select: Annotated[str | None, Option("-k", help="Only cases whose id matches: 'norm and not forward'.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the cases, and measure nothing.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in -o, keeping its measured cases.")] = False,
+    isolate: Annotated[bool, Option("--isolate", help="Give each case a process of its own.")] = False,
+    tracer: Annotated[str, Option(help="nsys, or kineto (torch.profiler) where nsys cannot be had.")] = "nsys",
     device: options.Device = "auto",
     output: options.Output = None,
     l2: Annotated[str | None, Option(help="cold (the default) flushes L2 before each step; warm does not.")] = None,
@@ -32,7 +37,7 @@ def command(
     verbose: options.Verbose = False,
 ) -> None:
     """Measure workloads under nsys, and say whether each number holds."""
-    from profharness.cli.output import progress, show_result
+    from profharness.cli.output import progress, show_plan, show_result
     from profharness.run.profiling import Interrupted, profile
 
     try:
@@ -45,6 +50,11 @@ def command(
                 device=device,
                 output=output,
                 l2=l2,
+                select=select,
+                dry_run=dry_run,
+                resume=resume,
+                isolate=isolate,
+                tracer=tracer,
                 timeout=timeout,
                 max_time=max_time,
                 min_samples=min_samples,
@@ -61,5 +71,8 @@ def command(
         code = result.exit_code
     except Interrupted as interruption:
         result, code = interruption.result, INTERRUPTED
+    if dry_run:
+        show_plan(result, form)
+        return
     show_result(result, form, verbose, with_machine=False)
     raise Exit(code)

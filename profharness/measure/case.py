@@ -11,7 +11,8 @@ import torch
 
 from profharness.measure import executors, sources
 from profharness.measure.compile_watch import CompileWatch, dynamo_compilations
-from profharness.measure.executors.record import Wrapped
+from profharness.measure.executors import fusion
+from profharness.measure.graphed import GraphedRoutine
 from profharness.measure.inputs import Inputs
 from profharness.measure.nvml import Monitor
 from profharness.measure.probes.accuracy import probe_accuracy
@@ -26,8 +27,9 @@ from profharness.measure.timers import Timer
 from profharness.measure.tracebacks import summarise
 from profharness.model.errors import SetupError
 from profharness.model.evidence import Accuracy, Evidence, Proof
+from profharness.model.executor import Wrapped
 from profharness.model.spec import CaseSpec, Sampling
-from profharness.model.workload import Call, Step
+from profharness.model.workload import Call, Fusion, Step
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,18 @@ class Bench:
 
 
 def through_executor(spec: CaseSpec, call: Call, device: torch.device) -> tuple[Wrapped, CallRoutine]:
-    if spec.executor in call.variants:
-        wrapped = Wrapped(call.variants[spec.executor])
+    variant = call.variants.get(spec.executor)
+    if isinstance(variant, Fusion):
+        wrapped = fusion.EXECUTOR.wrap(variant, device)
+    elif variant is not None:
+        wrapped = Wrapped(variant)
     elif executors.is_registered(spec.executor):
         executor, options = executors.choose(spec.executor)
         wrapped = executor.wrap(call.fn, device, **options)
     else:
         raise SetupError(f"{spec.group} has no variant named {spec.executor}")
-    return wrapped, CallRoutine(Inputs(call, device), wrapped.fn, spec.pass_name, wrapped.begin)
+    routine = GraphedRoutine if wrapped.replayed else CallRoutine
+    return wrapped, routine(Inputs(call, device), wrapped.fn, spec.pass_name, wrapped.begin)
 
 
 def routine_for(spec: CaseSpec, built: Call | Step, device: torch.device) -> tuple[Wrapped, Routine]:
@@ -70,9 +76,13 @@ class Measurement:
 
     @property
     def shares_compiled_code(self) -> bool:
-        """Whether Dynamo now holds graphs for the user's own functions, which a later case would inherit."""
+        """Whether a later case would inherit graphs of the user's own functions, or an autotuner's choice."""
         totals, own = self._watch.totals, "graphs" in self._wrapped.proof(self.spec.pass_name).promises
-        return totals["graphs"] > own or bool(totals["breaks"] or totals["limit"])
+        return totals["graphs"] > own or bool(totals["breaks"] or totals["limit"] or totals["tunings"])
+
+    def generated_code(self) -> dict[str, str]:
+        inductor = {f"inductor-{place}.py": text for place, text in enumerate(self._watch.generated, 1)}
+        return inductor | self._wrapped.code(self.spec.pass_name)
 
     def prepare(self, held_by_others: int) -> None:
         """Everything that needs the tracer off: compiling, probing and wall time."""
@@ -149,9 +159,9 @@ class Measurement:
         routine.reset(lambda: self._health.append(health(inputs)))
         routine.step()
         self._health.append(health(inputs) if self._written else self._health[0])
-        self._attempt("io_bytes", lambda: probe_iobytes(routine, self._written))
+        self._attempt("io_bytes", lambda: probe_iobytes(routine.ungraphed(), self._written))
         if any(tensor.is_floating_point() for tensor in inputs.named.values()):
-            self._attempt("freshness", lambda: probe_freshness(routine, self._rebuild))
+            self._attempt("freshness", lambda: probe_freshness(routine, self._rebuild if self.spec.source else None))
         if self.spec.executor != executors.EAGER.name:
             self._attempt("accuracy", lambda: self._accuracy(routine))
 

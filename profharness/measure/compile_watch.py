@@ -3,9 +3,10 @@
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 
 def _counters() -> Any:
@@ -34,6 +35,7 @@ class CompileWatch(logging.Handler):
         super().__init__()
         self.totals: Counter[str] = Counter()
         self.messages: list[str] = []
+        self.generated: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage().strip().partition("\n")[0].removesuffix("Found from :").strip()
@@ -45,7 +47,25 @@ class CompileWatch(logging.Handler):
         logger, before = logging.getLogger("torch._inductor"), _totals()
         logger.addHandler(self)
         try:
-            yield
+            with ExitStack() as patches:
+                if lowering := sys.modules.get("torch._inductor.graph"):
+                    patches.enter_context(patch.object(lowering.GraphLowering, "save_output_code", self._keep))
+                if tuning := sys.modules.get("triton.runtime.autotuner"):
+                    patches.enter_context(
+                        patch.object(tuning.Autotuner, "_bench", self._counting(tuning.Autotuner._bench))
+                    )
+                yield
         finally:
             logger.removeHandler(self)
             self.totals += _totals() - before
+
+    def _keep(self, code: str) -> None:
+        if code not in self.generated:
+            self.generated.append(code)
+
+    def _counting(self, trial: Callable[..., Any]) -> Callable[..., Any]:
+        def counted(*args: Any, **kwargs: Any) -> Any:
+            self.totals["tunings"] += 1
+            return trial(*args, **kwargs)
+
+        return counted

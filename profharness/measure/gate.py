@@ -1,12 +1,25 @@
 """A kernel that holds a stream until the host has queued a whole step behind it."""
 
 from ctypes import addressof, byref, c_uint64, c_void_p
+from functools import cache
 from importlib import resources
 
 import torch
 
 from profharness.measure import driver
 from profharness.model.ranges import GATE_KERNEL, MARKER_KERNEL
+
+
+@cache
+def _kernels(device: torch.device) -> tuple[c_void_p, c_void_p]:
+    """Loaded into the current context, which must be the device's."""
+    module, gate, marker = c_void_p(), c_void_p(), c_void_p()
+    driver.call(
+        "cuModuleLoadData", byref(module), resources.files("profharness.measure").joinpath("gate.ptx").read_bytes()
+    )
+    driver.call("cuModuleGetFunction", byref(gate), module, GATE_KERNEL.encode())
+    driver.call("cuModuleGetFunction", byref(marker), module, MARKER_KERNEL.encode())
+    return gate, marker
 
 
 class Gate:
@@ -16,11 +29,7 @@ class Gate:
         self._stream = c_void_p(stream.cuda_stream)
         self._address, self._timeout_ns = c_uint64(self._pinned.data_ptr()), c_uint64()
         self._arguments = (c_void_p * 2)(addressof(self._address), addressof(self._timeout_ns))
-        module, self._kernel, self._marker = c_void_p(), c_void_p(), c_void_p()
-        ptx = resources.files("profharness.measure").joinpath("gate.ptx").read_bytes()
-        driver.call("cuModuleLoadData", byref(module), ptx)
-        driver.call("cuModuleGetFunction", byref(self._kernel), module, GATE_KERNEL.encode())
-        driver.call("cuModuleGetFunction", byref(self._marker), module, MARKER_KERNEL.encode())
+        self._kernel, self._marker = _kernels(stream.device)
         self.mark()
 
     def close(self, timeout_s: float) -> None:

@@ -53,7 +53,8 @@ class Inputs:
     @contextmanager
     def in_float64(self) -> Iterator[None]:
         """Swapping `.data` reaches the tensors that a closure or a module holds, too."""
-        floats = [(tensor, tensor.data) for tensor in self.named.values() if tensor.is_floating_point()]
+        # Scalars keep their dtype: it does not decide a result's, and fused optimizers insist on float32 counts.
+        floats = [(each, each.data) for each in self.named.values() if each.is_floating_point() and each.ndim]
         try:
             for tensor, data in floats:
                 tensor.grad = None

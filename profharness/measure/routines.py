@@ -44,13 +44,13 @@ class CallRoutine:
         self.optimizer = inputs.call.optimizer if pass_name == "train" else None
         self.has_backward = pass_name in ("backward", "train")
         self.result: Any = None
-        self._leaves = [tensor for tensor in inputs.named.values() if tensor.requires_grad and tensor.is_leaf]
+        self.leaves = [tensor for tensor in inputs.named.values() if tensor.requires_grad and tensor.is_leaf]
         self._searched = False
         self._roots: tuple[list[Tensor], list[Tensor]] = [], []
 
     def release(self) -> None:
         self.result, self._roots = None, ([], [])
-        for leaf in self._leaves:
+        for leaf in self.leaves:
             leaf.grad = None
 
     def reset(self, adjust: Callable[[], object] = lambda: None) -> None:
@@ -75,6 +75,10 @@ class CallRoutine:
         if self.optimizer:
             self.optimizer.step()
 
+    def ungraphed(self) -> "CallRoutine":
+        """The routine in which autograd can be watched."""
+        return self
+
     def outputs(self) -> dict[str, Tensor]:
         return dict(named_tensors(self.result, "output"))
 
@@ -98,7 +102,7 @@ class CallRoutine:
             )
         self._roots = list(roots.values()), [inputs.cotangent(*root) for root in roots.items()]
         if not self._searched:  # the function may reach leaves that are not among its visible inputs
-            self._leaves = list({id(each): each for each in self._leaves + graph_leaves(roots.values())}.values())
+            self.leaves = list({id(each): each for each in self.leaves + graph_leaves(roots.values())}.values())
             self._searched = True
 
 

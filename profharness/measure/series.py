@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from contextlib import suppress
 from statistics import median
 from time import monotonic
 from typing import Any, TypeVar
@@ -88,6 +89,9 @@ class Series:
         collect(sample_us, rule if self._gate_s else _on_the_host(rule), self._leak_alarm())
         self._observe()
         self._look_around()
+        if self._on_gpu:
+            with suppress(Exception), self._timer.tracer.naming_operators():  # only `explain` wants it
+                self._timer.iterate(self._routine, ranges.operators_range(run_id, self._spec.id), False, None)
 
     def _counted(self, action: Callable[[], _T]) -> _T:
         before, start = self._counts(), monotonic()

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -26,6 +26,8 @@ class Target:
     source: str
     name: str
     pass_name: str | None = None
+    in_suite: bool = False
+    """Its pass is then only a default."""
 
     @property
     def workload(self) -> Workload:
@@ -66,7 +68,7 @@ def resolve(target: str) -> list[Target]:
     else:
         suites = load_source(BUILT_IN).SUITES
         if target in suites:
-            return [found for member in suites[target] for found in resolve(member)]
+            return [replace(found, in_suite=True) for member in suites[target] for found in resolve(member)]
         return [_named(BUILT_IN, target, [*workloads_in(BUILT_IN), *suites])]
     names = workloads_in(source)
     if function:

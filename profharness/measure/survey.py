@@ -12,6 +12,7 @@ from profharness.measure.tracebacks import describe
 from profharness.model.errors import ProfharnessError, UsageError, unknown_name
 from profharness.model.finding import checked_waivers
 from profharness.model.messages import Plan
+from profharness.model.selection import matches
 from profharness.model.spec import PASSES, CaseSpec, Request
 from profharness.model.workload import Call
 
@@ -25,13 +26,16 @@ def plan(request: Request) -> Plan:
     for spec in (spec for target in targets for spec in _cases(target, request)):
         if cases.setdefault(spec.id, spec).source != spec.source:
             raise UsageError(f"two files have a workload named {spec.workload}: rename one, or run them apart")
+    chosen = [spec for spec in cases.values() if matches(request.select, spec.id)]
+    if cases and not chosen:
+        raise UsageError(f"-k {request.select!r} selects none of the {len(cases)} cases, such as {next(iter(cases))}")
     device = choose_device(request.device)
-    return Plan(machine=describe_machine(device), cases=_with_known_executors(list(cases.values()), device))
+    return Plan(machine=describe_machine(device), cases=_with_known_executors(chosen, device))
 
 
 def _cases(target: sources.Target, request: Request) -> list[CaseSpec]:
     workload = target.workload
-    if target.pass_name and request.passes and target.pass_name not in request.passes:
+    if request.passes and not target.in_suite and target.pass_name not in (None, *request.passes):
         raise UsageError(f"the name asks for the {target.pass_name} pass, but --pass for another: use {target.name}")
     passes = request.passes or ([target.pass_name] if target.pass_name else workload.passes or ["inference"])
     for pass_name in set(passes) - set(PASSES):
@@ -44,7 +48,8 @@ def _cases(target: sources.Target, request: Request) -> list[CaseSpec]:
         "workload": target.name,
         "required": bool(request.executors),
         "l2": l2,
-        "isolated": workload.isolated,
+        "isolated": workload.isolated or request.isolate,
+        "compare_wall": workload.compare_wall,
         "waivers": checked_waivers(workload.waive) | request.waivers,
     }
     names = request.executors or workload.executors or executors.DEFAULTS

@@ -1,15 +1,13 @@
 """One timed iteration, on a GPU or a CPU."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from time import perf_counter_ns
-from typing import Protocol, cast
+from typing import Protocol
 
-import nvtx
 import torch
 
 from profharness.measure.gate import Gate
+from profharness.measure.tracers import Tracer
 from profharness.model import ranges
 
 
@@ -25,15 +23,11 @@ class Sample:
     expired: bool = False
 
 
-def marked(name: str) -> AbstractContextManager[object]:
-    return cast(AbstractContextManager[object], nvtx.annotate(name, domain=ranges.DOMAIN))
-
-
 class Timer:
     """Times on the CPU, where the host's clock is read just inside and just outside the step's range."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, device: torch.device, tracer: Tracer) -> None:
+        self.device, self.tracer = device, tracer
 
     def synchronize(self) -> None:
         pass
@@ -43,10 +37,6 @@ class Timer:
 
     def allocated_bytes(self) -> int:
         return 0
-
-    def capture(self) -> AbstractContextManager[object]:
-        """nsys records only while this is open."""
-        return marked(ranges.CAPTURE)
 
     def wall_us(self, routine: Steppable, cold: bool) -> float:
         routine.reset()
@@ -59,6 +49,7 @@ class Timer:
         return (perf_counter_ns() - start) / 1e3
 
     def iterate(self, routine: Steppable, name: str, cold: bool, gate_s: float | None) -> Sample:
+        marked = self.tracer.marked
         step_range = marked(name)
         with marked(ranges.ITERATION):
             with marked(ranges.RESET):
@@ -73,8 +64,8 @@ class Timer:
 
 
 class GpuTimer(Timer):
-    def __init__(self, device: torch.device) -> None:
-        super().__init__(device)
+    def __init__(self, device: torch.device, tracer: Tracer) -> None:
+        super().__init__(device, tracer)
         torch.cuda.set_device(device)
         self.stream = torch.cuda.current_stream()
         l2_bytes = torch.cuda.get_device_properties(device).L2_cache_size
@@ -93,15 +84,8 @@ class GpuTimer(Timer):
     def allocated_bytes(self) -> int:
         return int(torch.cuda.memory_stats_as_nested_dict(self.device)["requested_bytes"]["all"]["current"])
 
-    @contextmanager
-    def capture(self) -> Iterator[None]:
-        torch.cuda.profiler.start()
-        try:
-            yield
-        finally:
-            torch.cuda.profiler.stop()
-
     def iterate(self, routine: Steppable, name: str, cold: bool, gate_s: float | None) -> Sample:
+        marked = self.tracer.marked
         step_range = marked(name)
         with marked(ranges.ITERATION):
             with marked(ranges.RESET):
@@ -128,5 +112,5 @@ class GpuTimer(Timer):
         return Sample(round(elapsed_us, 3), expired=gate_s is not None and self._gate.expired)
 
 
-def timer_for(device: torch.device) -> Timer:
-    return GpuTimer(device) if device.type == "cuda" else Timer(device)
+def timer_for(device: torch.device, tracer: Tracer) -> Timer:
+    return GpuTimer(device, tracer) if device.type == "cuda" else Timer(device, tracer)

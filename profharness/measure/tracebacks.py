@@ -1,6 +1,7 @@
 """An exception as its user wants to see it: their own frames, without the harness's above them."""
 
 import traceback
+from itertools import dropwhile, groupby
 from pathlib import Path
 
 from profharness.model.errors import ProfharnessError
@@ -9,13 +10,18 @@ _HARNESS = (str(Path(__file__).parent), "<frozen ", "<string>")
 
 
 def describe(error: BaseException) -> str:
+    """A compiler's traceback runs to hundreds of frames, so only the ends of a run through libraries are shown."""
     if isinstance(error, ProfharnessError):
         return str(error)
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename.startswith(_HARNESS):
-        frames = frames.tb_next
-    shown = frames or (None if isinstance(error, SyntaxError) else error.__traceback__)
-    return "".join(traceback.format_exception(type(error), error, shown)).rstrip()
+    every = traceback.extract_tb(error.__traceback__)
+    frames = list(dropwhile(lambda frame: frame.filename.startswith(_HARNESS), every))
+    lines = ["Traceback (most recent call last):\n"]
+    shown = frames or ([] if isinstance(error, SyntaxError) else every)
+    for in_library, group in groupby(shown, lambda frame: "-packages/" in frame.filename):
+        run = traceback.format_list(list(group))
+        lines += [run[0], f"  ... {len(run) - 3} more frames ...\n", *run[-2:]] if in_library and run[4:] else run
+    cause = [f"Caused by {summarise(error.__cause__)}"] if error.__cause__ else []
+    return "".join(lines + traceback.format_exception_only(error) + cause).rstrip()
 
 
 def summarise(error: BaseException) -> str:

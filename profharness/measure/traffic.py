@@ -11,6 +11,7 @@ from profharness.measure.case import routine_for
 from profharness.measure.sampling import warm_up
 from profharness.measure.switches import Switches
 from profharness.measure.timers import Timer, timer_for
+from profharness.measure.tracers import Nsys
 from profharness.model.messages import Job
 from profharness.model.spec import CaseSpec
 
@@ -22,7 +23,7 @@ def _count(spec: CaseSpec, timer: Timer) -> None:
     if spec.l2 == "cold":
         timer.flush()
     timer.synchronize()
-    with timer.capture():
+    with timer.tracer.capture():
         routine.step()
     timer.synchronize()
 
@@ -30,7 +31,8 @@ def _count(spec: CaseSpec, timer: Timer) -> None:
 def main() -> None:
     job = Job.model_validate_json(Path(sys.argv.pop()).read_bytes())
     os.chdir(job.cwd)
-    timer = timer_for(torch.device(job.device))
+    device = torch.device(job.device)
+    timer = timer_for(device, Nsys(device))  # ncu heeds the same profiler start and stop
     sources.load_source(job.cases[0].source)
     defaults = Switches()
     for spec in job.cases:

@@ -8,6 +8,8 @@ import gc
 import os
 from collections import deque
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from time import monotonic
 
 import torch
@@ -21,9 +23,11 @@ from profharness.measure.nvml import Monitor
 from profharness.measure.switches import Switches, lasting_settings
 from profharness.measure.timers import GpuTimer, timer_for
 from profharness.measure.tracebacks import describe
-from profharness.model.errors import SetupError
+from profharness.measure.tracers import Kineto, Nsys
+from profharness.model.errors import NotApplicable, SetupError
 from profharness.model.evidence import Case
-from profharness.model.messages import Job, Message
+from profharness.model.messages import KINETO_FILE, Job, Message
+from profharness.model.selection import matches
 from profharness.model.spec import AS_IS, CaseSpec
 from profharness.model.workload import Call, Step
 
@@ -33,15 +37,17 @@ _BATCH_MEMORY = 0.4
 
 
 class Worker:
-    def __init__(self, job: Job, journal: Journal) -> None:
+    def __init__(self, job: Job, journal: Journal, scratch: Path) -> None:
         self._job, self._journal = job, journal
         self._queue = deque(job.cases)
         self._known = set(job.known_ids)
         self._batch: list[tuple[Measurement, Switches]] = []
         self._device = torch.device(job.device)
-        names = {spec.executor for spec in job.cases[:_BATCH_CASES] if executors.is_registered(spec.executor)}
-        self._missing = {name: executors.choose(name)[0].missing(self._device) for name in names}
-        timer = timer_for(self._device)
+        self._missing = cache(self._why_missing)
+        for spec in job.cases[:_BATCH_CASES]:  # importing a compiler is not to count against a case's timeout
+            self._missing(spec.executor)
+        kineto = job.tracer == "kineto"
+        timer = timer_for(self._device, Kineto(self._device, scratch / KINETO_FILE) if kineto else Nsys(self._device))
         monitor = Monitor.open(self._device) if isinstance(timer, GpuTimer) else None
         if any(spec.pass_name in ("backward", "train") for spec in job.cases):
             # The first backward pass imports SymPy, which is no compile time of whichever case comes first.
@@ -50,6 +56,9 @@ class Worker:
         sources.load_source(job.cases[0].source)
         self._defaults = Switches()
         gc.freeze()
+
+    def _why_missing(self, executor: str) -> str | None:
+        return executors.choose(executor)[0].missing(self._device) if executors.is_registered(executor) else None
 
     def prepare_batch(self) -> None:
         deadline = monotonic() + _BATCH_S
@@ -63,7 +72,7 @@ class Worker:
 
     def _prepare(self, spec: CaseSpec) -> bool:
         """Returns whether the process is still fit for another case."""
-        if missing := self._missing.get(spec.executor):
+        if missing := self._missing(spec.executor):
             self._journal.ended(Case(spec=spec, status="failed" if spec.required else "skipped", reason=missing))
             return True
         self._defaults.apply()
@@ -90,7 +99,8 @@ class Worker:
         """Only a built workload shows that it is a `Step`, or that it has variants."""
         if isinstance(built, Call):
             names = [] if spec.required else [name for name in built.variants if name != spec.executor]
-            specs = [spec, *(spec.model_copy(update={"executor": name}) for name in names)]
+            variants = (spec.model_copy(update={"executor": name}) for name in names)
+            specs = [spec, *(each for each in variants if matches(self._job.select, each.id))]
         elif spec.required and spec.executor not in (executors.EAGER.name, AS_IS):
             raise SetupError(f"a Step is timed as it is. Return a Call to put it through {spec.executor}")
         else:
@@ -115,7 +125,7 @@ class Worker:
         self._defaults.apply()
         if not self._batch or not self._is_usable():
             return
-        with self._bench.timer.capture(), suppress(KeyboardInterrupt):
+        with self._bench.timer.tracer.capture(), suppress(KeyboardInterrupt):
             if isinstance(self._bench.timer, GpuTimer):
                 calibration_us = calibrate(self._bench.timer, self._job.run_id)
                 self._journal.send(Message(kind="calibrated", calibration_us=calibration_us))
@@ -123,7 +133,8 @@ class Worker:
                 self._journal.working(measurement.spec.id, "tracing")
                 switches.apply()
                 try:
-                    self._journal.ended(Case(spec=measurement.spec, status="measured", evidence=measurement.sample()))
+                    case = Case(spec=measurement.spec, status="measured", evidence=measurement.sample())
+                    self._journal.send(Message(kind="ended", case=case, code=measurement.generated_code()))
                 except (Exception, SystemExit) as error:
                     self._fail(measurement.spec, error, crowded=len(self._batch) > 1)
                     if not self._is_usable():
@@ -135,7 +146,8 @@ class Worker:
             alone = spec.model_copy(update={"isolated": True})
             self._journal.send(Message(kind="replaced", case_id=spec.id, specs=[alone]))
         else:
-            self._journal.ended(Case(spec=spec, status="failed", reason=describe(error)))
+            skipped = isinstance(error, NotApplicable)
+            self._journal.ended(Case(spec=spec, status="skipped" if skipped else "failed", reason=describe(error)))
 
     def _is_usable(self) -> bool:
         """An illegal access or a failed device assertion spoils the CUDA context for good."""
@@ -147,7 +159,8 @@ class Worker:
 
 
 def work(job: Job, journal: Journal) -> None:
+    scratch = Path.cwd()
     os.chdir(job.cwd)
-    worker = Worker(job, journal)
+    worker = Worker(job, journal, scratch)
     worker.prepare_batch()
     worker.capture_batch()

@@ -20,6 +20,10 @@ class SetupError(ProfharnessError):
     """The environment or the workload is broken."""
 
 
+class NotApplicable(ProfharnessError):
+    """An executor has nothing to run for this workload. Its case is skipped."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a mistyped name, with the nearest right ones."""
     choices = sorted(set(known))

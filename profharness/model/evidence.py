@@ -31,6 +31,8 @@ class Proof(Record):
     """Elementwise operations and reductions that torch ran one by one."""
     uncompiled_steps: int = 0
     """Sampled steps in which the function ran as plain Python."""
+    handed_over: bool = False
+    """The executor gave every graph to another compiler."""
     recompile_limit_hit: bool = False
     compiling_steps: int = 0
     """Sampled steps, of wall time or GPU time, during which a compiler ran."""
@@ -43,6 +45,8 @@ class IOBytes(Record):
     """The bytes that cross the step's boundary, by role."""
 
     parts: dict[str, int]
+    saved: list[str] = []
+    """The dtype and shape of each tensor saved for backward."""
     overwritten: int = 0
     """Inputs that the step writes. They count as read too, though the step may only overwrite them."""
 
@@ -140,6 +144,8 @@ class Evidence(Record):
     items: int | None = None
     compile_s: float | None = None
     peak_memory_bytes: int | None = None
+    code: list[str] = []
+    """Names of files in the run's `code` folder."""
     tried: list[str] = []
     failures: dict[str, str] = {}
     seconds: dict[str, float] = {}

@@ -5,11 +5,12 @@ from typing import Literal
 from profharness.model.evidence import Case
 from profharness.model.record import Record
 from profharness.model.run import Machine, Run
-from profharness.model.spec import CaseSpec, Sampling
+from profharness.model.spec import CaseSpec, Sampling, Tracer
 
 JOB_FILE = "job.json"
 JOURNAL_FILE = "journal.jsonl"
 STACK_FILE = "stack.txt"
+KINETO_FILE = "trace.json"
 LOG_FILE = "worker.log"
 USERS_TMPDIR = "PROFHARNESS_TMPDIR"
 
@@ -29,6 +30,8 @@ class Job(Record):
     cwd: str
     supervisor_pid: int
     sampling: Sampling
+    tracer: Tracer
+    select: str | None
     cases: list[CaseSpec]
     known_ids: list[str]
     """Every case of the run, so that a variant or a `Step` is added once."""
@@ -41,6 +44,8 @@ class Job(Record):
             cwd=cwd,
             supervisor_pid=supervisor_pid,
             sampling=run.sampling,
+            tracer=run.tracer,
+            select=run.select,
             cases=cases,
             known_ids=[case.spec.id for case in run.cases],
         )
@@ -58,4 +63,6 @@ class Message(Record):
     specs: list[CaseSpec] = []
     """For `replaced`: the cases that stand for `case_id`, now that its workload has been built."""
     case: Case | None = None
+    code: dict[str, str] = {}
+    """For `ended`: generated code, by file name."""
     calibration_us: list[float] = []

@@ -18,3 +18,8 @@ AUDIT_FOLDER = "PROFHARNESS_AUDIT"
 
 def step_range(run_id: str, case_id: str) -> str:
     return f"{case_id} (run {run_id})"
+
+
+def operators_range(run_id: str, case_id: str) -> str:
+    """One untimed step in which torch names its operators."""
+    return f"operators of {step_range(run_id, case_id)}"

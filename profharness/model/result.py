@@ -9,6 +9,7 @@ from profharness.model.evidence import Proof
 from profharness.model.finding import Finding
 from profharness.model.record import Record
 from profharness.model.run import Machine
+from profharness.model.spec import Tracer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,6 +75,8 @@ class CaseResult(Figures):
     findings: list[Finding] = []
     checks: dict[str, Outcome] = {}
     proof: Proof | None = None
+    samples_us: list[float] = []
+    """The headline time of each iteration."""
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
@@ -94,6 +97,7 @@ class Result(Record):
     kind: Literal["run", "audit"] = "run"
     path: str
     run_id: str
+    tracer: Tracer = "nsys"
     machine: Machine
     tolerances: Tolerances
     cases: list[CaseResult]

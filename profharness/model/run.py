@@ -12,7 +12,7 @@ from profharness.model.audit import Audit
 from profharness.model.errors import UsageError
 from profharness.model.evidence import Case
 from profharness.model.record import Record, first_problem
-from profharness.model.spec import Sampling
+from profharness.model.spec import Sampling, Tracer
 
 FORMAT = "profharness-run"
 FORMAT_VERSION = 1
@@ -56,6 +56,8 @@ class Run(Record):
     command: list[str] = []
     machine: Machine
     sampling: Sampling = Field(default_factory=Sampling)
+    tracer: Tracer = "nsys"
+    select: str | None = None
     workers: list[WorkerRecord] = []
     cases: list[Case]
     audit: Audit | None = None

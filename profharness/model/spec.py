@@ -11,6 +11,7 @@ AS_IS = "as-is"
 """Stands for the executor of a `Step`, which has neither an executor nor a pass."""
 
 Pass = Literal["inference", "forward", "backward", "train", "step"]
+Tracer = Literal["nsys", "kineto"]
 L2 = Literal["cold", "warm"]
 
 
@@ -28,6 +29,7 @@ class CaseSpec(Record):
     l2: L2 = "cold"
     gate: bool = True
     isolated: bool = False
+    compare_wall: bool = False
     waivers: dict[str, str] = {}
 
     @property
@@ -59,4 +61,6 @@ class Request(Record):
     params: dict[str, list[str]] = {}
     device: str = "auto"
     l2: L2 | None = None
+    select: str | None = None
+    isolate: bool = False
     waivers: dict[str, str] = {}

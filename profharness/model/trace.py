@@ -8,6 +8,8 @@ from profharness.model.run import Gpu
 
 NO_LAUNCH = -1
 KINDS = ("kernel", "memset", "copy", "graph")
+SHAPE_COLUMNS = ("gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ")
+"""Further columns of `ops`, which a parser may leave out unless it is asked for them."""
 ROLES = ("other", "launch", "transfer", "record", "wait", "sync", "load")
 
 

@@ -11,6 +11,18 @@ from profharness.model.errors import UsageError, unknown_name
 Builder = Callable[..., Any]
 
 
+@dataclass(frozen=True)
+class Fusion:
+    """Hand-written nvFuser definitions, as a variant of a `Call`. Each is given a `FusionDefinition` first.
+
+    forward(fd, *inputs) returns a list of outputs, and a list of tensors to save for backward.
+    backward(fd, *incoming_gradients, *saved) returns a gradient, or None, for each input.
+    """
+
+    forward: Callable[..., tuple[Sequence[Any], Sequence[Any]]]
+    backward: Callable[..., Sequence[Any]] | None = None
+
+
 @dataclass(frozen=True, init=False)
 class Call:
     """`fn(*args, **kwargs)`, for the harness to put through an executor and a pass.
@@ -32,7 +44,7 @@ class Call:
     autocast: Any
     optimizer: Any
     reset: Callable[[], object] | None
-    variants: Mapping[str, Callable[..., Any]]
+    variants: Mapping[str, Callable[..., Any] | Fusion]
     deterministic: "Call | None"
 
     def __init__(
@@ -46,7 +58,7 @@ class Call:
         autocast: Any = None,
         optimizer: Any = None,
         reset: Callable[[], object] | None = None,
-        variants: Mapping[str, Callable[..., Any]] | None = None,
+        variants: Mapping[str, Callable[..., Any] | Fusion] | None = None,
         deterministic: "Call | None" = None,
         **strays: Any,
     ) -> None:
@@ -99,13 +111,14 @@ class Workload:
     passes: Sequence[str] = ()
     l2: str | None = None
     isolated: bool = False
+    compare_wall: bool = False
     waive: Mapping[str, str] = field(default_factory=dict)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.build(*args, **kwargs)
 
 
-_OPTIONS = ("executors", "passes", "l2", "isolated", "waive")
+_OPTIONS = ("executors", "passes", "l2", "isolated", "compare_wall", "waive")
 
 
 @overload
@@ -116,7 +129,7 @@ def workload(build: Builder | None = None, /, **keywords: Any) -> Workload | Cal
     """Mark a function that returns a `Call` or a `Step` as a workload.
 
     A keyword that names a parameter of the function gives the values to sweep. The others are
-    options: `executors`, `passes`, `l2`, `isolated` and `waive`.
+    options: `executors`, `passes`, `l2`, `isolated`, `compare_wall` and `waive`.
     """
 
     def decorate(builder: Builder) -> Workload:

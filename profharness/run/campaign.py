@@ -19,7 +19,7 @@ from profharness.run.supervisor import Outcome, Supervisor
 
 @dataclass(frozen=True)
 class Settings:
-    nsys: Nsys
+    nsys: Nsys | None
     timeout_s: float
     keep_report: bool
 
@@ -62,7 +62,8 @@ class Campaign:
         worker = WorkerRecord(number=number, calibration_us=outcome.calibration_us, seconds=outcome.seconds)
         self._run = run.model_copy(update={"workers": [*run.workers, worker], "remarks": run.remarks + remarks})
         self._absorb(outcome, batch, number)
-        self._accept(measured, worker)
+        recording = Recording(self._folder, self._run)
+        self._accept([recording.keep_code(case, outcome.code[case.spec.id]) for case in measured], worker)
         if self._cases == before and not self.interrupted:
             self._fail(batch[0].id, "The worker ended without measuring it.", number)
 

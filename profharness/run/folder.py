@@ -1,10 +1,12 @@
 """The run folder: `run.json`, beside each worker's cleaned trace and log."""
 
+import hashlib
 import os
 import re
 import secrets
 import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -13,14 +15,17 @@ from typing import Any
 import pandas as pd
 
 from profharness.model.errors import UsageError
-from profharness.model.messages import LOG_FILE
+from profharness.model.evidence import Case
+from profharness.model.messages import KINETO_FILE, LOG_FILE
 from profharness.model.run import Machine, Run, parse_run
 from profharness.model.trace import Trace
+from profharness.parsers import kineto
 from profharness.parsers.nsys import read_trace
 from profharness.parsers.nsys_clean import clean_export
 from profharness.run.processes import tail
 
 RUN_FILE = "run.json"
+_TRACE_SUFFIXES = {"nsys": "sqlite", "kineto": "kineto.json.gz"}
 _REPORT_WARNING = (
     "is nsys's raw report. It holds the environment variables of this and other processes, the program's "
     "output, the host's name and its process list, and it cannot be cleaned: do not share or commit it."
@@ -38,9 +43,28 @@ class Recording:
     folder: Path
     run: Run
 
-    def trace(self, worker: int) -> Trace | None:
-        path = worker_file(self.folder, worker, "sqlite")
-        return read_trace(path) if path.exists() else None
+    def trace(self, worker: int, *, shapes: bool = False) -> Trace | None:
+        path = worker_file(self.folder, worker, _TRACE_SUFFIXES[self.run.tracer])
+        if not path.exists():
+            return None
+        return kineto.read_trace(path) if self.run.tracer == "kineto" else read_trace(path, shapes=shapes)
+
+    def code_file(self, name: str) -> Path:
+        return self.folder / "code" / Path(name).name
+
+    def keep_code(self, case: Case, code: Mapping[str, str]) -> Case:
+        """Write a case's generated code into the folder, and name the files in its evidence."""
+        if not code or case.evidence is None:
+            return case
+        # An id may hold any character, so the name has a readable part and a unique one.
+        digest = hashlib.sha256(case.spec.id.encode()).hexdigest()[:6]
+        label = re.sub(r"\W+", "_", case.spec.id, flags=re.ASCII)[:100]
+        files = {self.code_file(f"{label}-{digest}-{Path(name).name}"): text for name, text in code.items()}
+        for file, text in files.items():
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(text, "utf-8")
+        evidence = case.evidence.model_copy(update={"code": [file.name for file in files]})
+        return case.model_copy(update={"evidence": evidence})
 
     def to_dataframe(self) -> pd.DataFrame:
         """Every raw sample, as columns `case`, `clock`, `sample` and `us`."""
@@ -74,8 +98,12 @@ def load(path: str | os.PathLike[str]) -> Recording:
     return Recording(file.parent, parse_run(data, str(file)))
 
 
+def is_occupied(folder: Path) -> bool:
+    return folder.exists() and not (folder.is_dir() and not any(folder.iterdir()))
+
+
 def refuse_occupied(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    if is_occupied(folder):
         raise UsageError(f"{folder} already exists, and a run is never overwritten: choose another with -o")
 
 
@@ -101,6 +129,9 @@ def keep_files(scratch: Path, folder: Path, number: int, *, trace: bool, report:
     if (scratch / LOG_FILE).exists():
         shutil.copyfile(scratch / LOG_FILE, worker_file(folder, number, "log"))
     if not trace:
+        return []
+    if (scratch / KINETO_FILE).exists():
+        kineto.clean_trace(scratch / KINETO_FILE, worker_file(folder, number, _TRACE_SUFFIXES["kineto"]))
         return []
     try:
         clean_export(scratch / "trace.sqlite", scratch / "clean.sqlite")

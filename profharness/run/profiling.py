@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from profharness.model.errors import UsageError
+from profharness.checks.judge import unmeasured
+from profharness.model.errors import UsageError, unknown_name
 from profharness.model.evidence import Case
 from profharness.model.finding import checked_waivers
 from profharness.model.messages import Message
@@ -19,6 +20,7 @@ from profharness.run.campaign import Campaign, Settings
 from profharness.run.nsys import find_nsys
 from profharness.run.planning import Target, as_text, names, plan, target_name
 from profharness.run.processes import refuse_nesting
+from profharness.run.resuming import resumed
 from profharness.run.traffic import with_traffic
 from profharness.run.validation import judge_recording, tolerances_from
 
@@ -39,6 +41,11 @@ def profile(
     device: str = "auto",
     output: str | os.PathLike[str] | None = None,
     l2: str | None = None,
+    select: str | None = None,
+    isolate: bool = False,
+    resume: bool = False,
+    dry_run: bool = False,
+    tracer: str = "nsys",
     timeout: float = 600,
     max_time: float = 1.0,
     min_samples: int = 30,
@@ -73,19 +80,37 @@ def profile(
                 "params": as_text(params or {}),
                 "device": str(device),
                 "l2": l2,
+                "select": select,
+                "isolate": isolate,
                 "waivers": checked_waivers(waive or {}),
             }
         )
     except ValidationError as error:
         raise UsageError(first_problem(error)) from None
-    if output is not None:
+    if tracer not in ("nsys", "kineto"):
+        raise unknown_name("tracer", tracer, ("nsys", "kineto"))
+    if tracer == "kineto" and keep_report:
+        raise UsageError("--keep-report keeps nsys's report, so it does not go with --tracer kineto")
+    if resume and output is None:
+        raise UsageError("--resume needs -o, the folder of the run to go on with")
+    earlier = folder.load(output) if resume and output and folder.is_occupied(Path(output)) else None
+    if output is not None and earlier is None:
         folder.refuse_occupied(Path(output))
     machine, specs = plan(request, timeout)
-    settings = Settings(find_nsys(nsys), timeout, keep_report)
-    machine = machine.model_copy(update={"versions": machine.versions | {"nsys": settings.nsys.version}})
     cases = [Case(spec=spec) for spec in specs]
-    recording = folder.begin(output, specs[0].workload, machine, sampling=sampling, cases=cases)
-    _listener(Message(kind="planned", specs=specs, machine=machine))
+    if dry_run:
+        planned = [unmeasured(case.model_copy(update={"reason": "a dry run"})) for case in cases]
+        return Result(path="", run_id="", machine=machine, tolerances=tolerances, cases=planned)
+    settings = Settings(find_nsys(nsys) if tracer == "nsys" else None, timeout, keep_report)
+    if settings.nsys:
+        machine = machine.model_copy(update={"versions": machine.versions | {"nsys": settings.nsys.version}})
+    if earlier:
+        recording = resumed(earlier, machine, specs, select)
+    else:
+        fields = {"sampling": sampling, "tracer": tracer, "select": select, "cases": cases}
+        recording = folder.begin(output, specs[0].workload, machine, **fields)
+    pending = [case.spec for case in recording.run.cases if case.status == "pending"]
+    _listener(Message(kind="planned", specs=pending, machine=machine))
     campaign = Campaign(recording, settings, _listener)
     recording = campaign.carry_out()
     if dram and not campaign.interrupted:

@@ -24,6 +24,7 @@ _WIND_UP_S = 30.0
 class Outcome:
     replaced: list[tuple[str, list[CaseSpec]]] = field(default_factory=list)
     ended: list[Case] = field(default_factory=list)
+    code: dict[str, dict[str, str]] = field(default_factory=dict)
     calibration_us: list[float] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     finished: bool = False
@@ -43,11 +44,11 @@ class Supervisor:
         self._phase = "start-up", time.monotonic()
         self._deadline = time.monotonic() + max(timeout_s, STARTUP_S)
 
-    def run(self, nsys: Nsys) -> Outcome:
+    def run(self, nsys: Nsys | None) -> Outcome:
         scratch, outcome = self._scratch, self._outcome
         (scratch / JOB_FILE).write_text(self._job.model_dump_json(), "utf-8")
         (scratch / JOURNAL_FILE).touch()
-        command = nsys.profile_command(scratch, cuda=self._job.device != "cpu", on_demand=True)
+        command = nsys.profile_command(scratch, cuda=self._job.device != "cpu", on_demand=True) if nsys else []
         command += python_command("profharness.measure.journal")
         with (
             (scratch / "nsys.log").open("wb") as log,
@@ -110,6 +111,7 @@ class Supervisor:
             outcome.replaced.append((message.case_id, message.specs))
         elif message.kind == "ended" and message.case:
             outcome.ended.append(message.case)
+            outcome.code[message.case.spec.id] = message.code
         elif message.kind == "calibrated":
             outcome.calibration_us = message.calibration_us
         elif message.kind == "finished":

@@ -47,6 +47,7 @@ def judge_recording(recording: Recording, tolerances: Tolerances, waivers: Mappi
         kind="audit" if run.audit else "run",
         path=str(recording.folder),
         run_id=run.id,
+        tracer=run.tracer,
         machine=run.machine,
         tolerances=tolerances,
         cases=cases,
@@ -62,4 +63,7 @@ def _judge_cases(recording: Recording, tolerances: Tolerances, waivers: Mapping[
         worker = None if number is None else workers.get(number)
         judge = Judge(run, worker, recording.trace(worker.number) if worker else None, tolerances)
         judged |= {case.spec.id: judge.judge(case, waivers) for case in run.cases if case.worker == number}
-    return with_speedups([judged.get(case.spec.id) or unmeasured(case) for case in run.cases])
+    return with_speedups(
+        [judged.get(case.spec.id) or unmeasured(case) for case in run.cases],
+        {case.spec.group for case in run.cases if case.spec.compare_wall},
+    )

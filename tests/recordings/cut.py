@@ -39,7 +39,7 @@ def cut_trace(path, step_ranges, iterations):
 
 def main(source, target, iterations=None):
     target, iterations = Path(target), iterations and int(iterations)
-    shutil.copytree(source, target, ignore=shutil.ignore_patterns("*.log", "*.nsys-rep"))
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns("*.log", "*.nsys-rep", "*-inductor-*"))
     run = json.loads((target / "run.json").read_text())
     run["command"] = [
         "profharness",

@@ -78,7 +78,7 @@ def only_a_clear(device: torch.device) -> ph.Call:
     return ph.Call(Tensor.zero_, matrix(device))
 
 
-@ph.workload(executors="thunder:executors=torch")
+@ph.workload(executors="thunder-torch")
 def no_fusion_promised(device: torch.device) -> ph.Call:
     return ph.Call(double, matrix(device))
 

@@ -10,7 +10,6 @@ from types import FrameType
 from typing import Any
 
 from profharness.measure.audit.callers import Place, script_stack
-from profharness.measure.compile_watch import dynamo_compilations
 from profharness.model import ranges
 
 
@@ -40,6 +39,8 @@ class Notebook:
 
     @contextmanager
     def stamp(self, site: int) -> Iterator[int]:
+        from profharness.measure.compile_watch import dynamo_compilations
+
         if self._range is None:
             import nvtx
 

@@ -1,20 +1,43 @@
 """The executors, by name. On a command line one is `NAME` or `NAME:option=value:flag`."""
 
 from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from profharness.measure.executors import dynamo, thunder_jit
-from profharness.measure.executors.record import Executor, Wrapped
+from profharness.measure.executors import dynamo, fusion, thunder_jit
 from profharness.measure.params import guess
+from profharness.measure.tracebacks import summarise
 from profharness.model.errors import unknown_name
+from profharness.model.evidence import Proof
+from profharness.model.executor import Executor, Wrapped
 
 DEFAULTS = ("eager", "compile", "thunder")
 EAGER = Executor("eager", lambda fn, device: Wrapped(fn), "plain PyTorch, and the reference for accuracy")
+_CUDAGRAPH = Executor(
+    "cudagraph",
+    lambda fn, device: Wrapped(fn, lambda _: Proof(promises=["cuda-graphs"]), replayed=True),
+    "eager's kernels, replayed as one CUDA graph",
+    missing=lambda device: None if device.type == "cuda" else "CUDA graphs need a GPU",
+)
+
+
+def _plugged_in(entry: EntryPoint) -> Executor:
+    """Another package's fault must not stop the executors that work."""
+    try:
+        executor = entry.load()
+        if not isinstance(executor, Executor):
+            raise TypeError("it is not a profharness.Executor")
+    except Exception as error:
+        problem = f"{entry.value} could not be loaded ({summarise(error)})"
+        return Executor(entry.name, EAGER.wrap, missing=lambda device: problem)
+    return executor
 
 
 @cache
 def registry() -> dict[str, Executor]:
-    return {each.name: each for each in (EAGER, *dynamo.EXECUTORS, *thunder_jit.EXECUTORS)}
+    own = {each.name: each for each in (EAGER, *dynamo.EXECUTORS, _CUDAGRAPH, *thunder_jit.EXECUTORS, fusion.EXECUTOR)}
+    others = (entry for entry in entry_points(group="profharness.executors") if entry.name not in own)
+    return own | {entry.name: _plugged_in(entry) for entry in others}
 
 
 def is_registered(text: str) -> bool:

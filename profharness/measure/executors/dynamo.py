@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from profharness.measure.executors.record import Executor, Wrapped
 from profharness.model.evidence import Proof
+from profharness.model.executor import Executor, Wrapped
 
 _serial = itertools.count()
 
@@ -46,7 +46,7 @@ def _wrap(mode: str | None, fn: Callable[..., Any], device: torch.device, **opti
 
 
 def inductor_missing(device: torch.device) -> str | None:
-    import torch._dynamo  # noqa: F401 (a fixed cost of the worker, not compile time of its first case)
+    import torch._inductor.graph  # noqa: F401 (a fixed cost of the worker, not compile time of its first case)
     from torch.utils._triton import has_triton
 
     if device.type == "cuda":

@@ -1,15 +1,17 @@
-"""Thunder, with its default executors: nvFuser makes the fusions."""
+"""Thunder, through its own interpreter or through Dynamo, with each of its fusers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from profharness.measure.executors import thunder_traces
-from profharness.measure.executors.record import Executor, Wrapped
+from profharness.measure.executors.dynamo import inductor_missing, private_entry
 from profharness.measure.tracebacks import summarise
 from profharness.model.errors import unknown_name
 from profharness.model.evidence import Proof
+from profharness.model.executor import Executor, Wrapped
 
 _HOW = "install the `thunder` and `nvfuser` extras, which bring a torch that fits"
 
@@ -53,16 +55,72 @@ def chosen_executors(names: str | None) -> list[Any]:
     return [known[name] for name in names.split("+")]
 
 
-def _wrap(fn: Callable[..., Any], device: torch.device, executors: str | None) -> Wrapped:
+def _wrapped(fn: Callable[..., Any], jitted: Callable[[], list[Any]], chosen: list[Any]) -> Wrapped:
+    import thunder
+
+    def traces(pass_name: str) -> list[Any]:
+        return thunder_traces.final_traces(jitted(), pass_name)
+
+    return Wrapped(
+        fn,
+        lambda pass_name: thunder_traces.prove(traces(pass_name), chosen),
+        code=lambda pass_name: thunder_traces.code(traces(pass_name)),
+        compilations=lambda: sum(map(thunder.cache_misses, jitted())),
+    )
+
+
+def _jit(fn: Callable[..., Any], device: torch.device, executors: str | None) -> Wrapped:
     import thunder
 
     chosen = chosen_executors(executors)
     jitted = thunder.jit(fn, executors=chosen)
+    return _wrapped(jitted, lambda: [jitted], chosen)
+
+
+def _fx(fn: Callable[..., Any], device: torch.device, executors: str | None, fullgraph: bool) -> Wrapped:
+    from thunder.dynamo import ThunderCompiler
+
+    chosen, (entry, uncompiled_calls) = chosen_executors(executors), private_entry(fn)
+    backend = ThunderCompiler(executors=chosen)
+    compiled = torch.compile(entry, backend=backend, fullgraph=fullgraph)
+    wrapped = _wrapped(
+        compiled, lambda: [fn for each in backend.subgraph_infos for fn in each.thunder_compiled_fns], chosen
+    )
 
     def proof(pass_name: str) -> Proof:
-        return thunder_traces.prove(thunder_traces.final_traces([jitted], pass_name), chosen)
+        """What Thunder cannot run, it splits off and gives to Inductor."""
+        found = wrapped.proof(pass_name)
+        splits = [each.info for graph in backend.subgraph_infos for each in graph.split_reasons]
+        ran = any(graph.thunder_compiled_fns for graph in backend.subgraph_infos)
+        update = {"promises": ["graphs", *found.promises], "messages": list(dict.fromkeys(splits))[:5]}
+        return found.model_copy(update=update | {"handed_over": bool(splits) and not ran})
 
-    return Wrapped(jitted, proof, compilations=lambda: thunder.cache_misses(jitted))
+    return replace(wrapped, proof=proof, uncompiled_calls=uncompiled_calls)
 
 
-EXECUTORS = [Executor("thunder", _wrap, "thunder.jit with nvFuser", {"executors": None}, _missing)]
+def _fx_missing(device: torch.device) -> str | None:
+    if missing := _missing(device) or inductor_missing(device):
+        return missing
+    if hasattr(torch._dynamo.config, "use_lazy_graph_module") and torch.__version__ >= "2.12":
+        torch._dynamo.config.use_lazy_graph_module = False  # ThunderFX cannot take 2.12's lazy graph modules
+    return None
+
+
+EXECUTORS = [
+    Executor("thunder", _jit, "thunder.jit with nvFuser", {"executors": None}, _missing),
+    Executor("thunder-torch", _jit, "thunder.jit with torch's own kernels", {"executors": "torch"}, thunder_missing),
+    Executor(
+        "thunder-compile",
+        _jit,
+        "thunder.jit with torch.compile as its fuser",
+        {"executors": "sdpa+torchcompile"},
+        lambda device: thunder_missing(device) or inductor_missing(device),
+    ),
+    Executor(
+        "thunderfx",
+        _fx,
+        "Thunder with nvFuser, as a back end of Dynamo",
+        {"executors": None, "fullgraph": False},
+        _fx_missing,
+    ),
+]

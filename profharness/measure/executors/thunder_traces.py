@@ -15,6 +15,8 @@ def final_traces(jitted: list[Any], pass_name: str) -> list[Any]:
 
     histories = []
     for fn in jitted:
+        if not thunder.compile_stats(fn).last_traces:  # ThunderFX may hold a graph that never ran
+            continue
         if pass_name != "backward":
             histories.append(thunder.last_traces(fn))
         if pass_name in ("backward", "train"):
@@ -30,6 +32,16 @@ def prove(traces: list[Any], executors: list[Any]) -> Proof:
         fusion_regions=sum(bool(symbol.sym.is_fusion) for symbol in symbols),
         unfused=[symbol.sym.name for symbol in symbols if _left_to_torch(symbol)],
     )
+
+
+def code(traces: list[Any]) -> dict[str, str]:
+    files = {}
+    for place, trace in enumerate(traces, 1):
+        files[f"thunder-{place}.py"] = str(trace)
+        for name, region in trace.python_ctx().items():
+            if name.startswith("nvFusion") and region.last_used is not None:
+                files[f"nvfuser-{place}-{name}.py"] = repr(region.last_used)
+    return files
 
 
 def _primitives(symbol: Any) -> Iterator[Any]:

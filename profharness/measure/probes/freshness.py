@@ -11,7 +11,7 @@ from profharness.measure.tensors import identical, unbroadcast
 from profharness.model.evidence import Freshness
 
 
-def probe_freshness(routine: CallRoutine, rebuild: Callable[[], Inputs]) -> Freshness:
+def probe_freshness(routine: CallRoutine, rebuild: Callable[[], Inputs] | None) -> Freshness:
     inputs = routine.inputs
     inputs.restore()
     before = run_trial(routine).results
@@ -25,7 +25,7 @@ def probe_freshness(routine: CallRoutine, rebuild: Callable[[], Inputs]) -> Fres
         return Freshness()
     if len(unchanged) == len(before) and _hands_back_one_tensor(routine):
         return Freshness(stale=unchanged)
-    return Freshness(stale=_dependent(routine, rebuild(), unchanged))
+    return Freshness(stale=_dependent(routine, rebuild(), unchanged) if rebuild else [])
 
 
 def _still_unchanged(routine: CallRoutine, before: dict[str, Tensor]) -> list[str]:

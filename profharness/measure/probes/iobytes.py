@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from profharness.measure.inputs import overwrite
+from profharness.measure.params import label
 from profharness.measure.probes.footprint import View, footprint, views
 from profharness.measure.probes.trial import run_trial
 from profharness.measure.routines import CallRoutine
@@ -43,11 +44,11 @@ def _overwritten_unread(routine: CallRoutine, written: Sequence[str]) -> list[st
 def probe_iobytes(routine: CallRoutine, written: Sequence[str]) -> IOBytes:
     inputs, device = routine.inputs, routine.inputs.device
     unread = _overwritten_unread(routine, written)
-    saved: set[View] = set()
+    saved: dict[View, str] = {}
 
     def keep(tensor: Tensor) -> Tensor:
         if routine.pass_name in ("forward", "backward"):
-            saved.update(views([tensor], device))
+            saved.update(dict.fromkeys(views([tensor], device), f"{label(tensor.dtype)} {list(tensor.shape)}"))
         return tensor.detach()
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
@@ -71,8 +72,10 @@ def probe_iobytes(routine: CallRoutine, written: Sequence[str]) -> IOBytes:
     parts: dict[str, int] = {}
     counted: set[View] = set()
     for role, tensors in roles.items():
-        counted |= saved if role == "saved" else views(tensors, device)
+        counted |= set(saved) if role == "saved" else views(tensors, device)
         parts[role] = footprint(counted) - sum(parts.values())
     parts["updated in place"] = overwritten = footprint(views(updated, device))
     routine.release()
-    return IOBytes(parts={role: size for role, size in parts.items() if size}, overwritten=overwritten)
+    return IOBytes(
+        parts={role: size for role, size in parts.items() if size}, saved=list(saved.values()), overwritten=overwritten
+    )

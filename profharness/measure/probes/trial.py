@@ -15,6 +15,7 @@ from profharness.measure.tensors import computable
 _RELATIVE = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2, torch.float64: 1e-7}
 _RELATIVE_OTHERWISE = 1.3e-6
 _ABSOLUTE = 1e-5
+_UPDATES = 3  # state that is updated wrongly, or a step count that is compiled in, shows only in later steps
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ def run_trial(routine: CallRoutine, written: Sequence[str] = (), adjust: Callabl
     try:
         routine.reset(begin)
         routine.step()
+        for _ in range(_UPDATES - 1 if written else 0):
+            routine.reset()
+            routine.step()
     finally:
         routine.optimizer = optimizer
     wait()

@@ -1,0 +1,59 @@
+"""The operations of a case's usual step, and the operators that launched them."""
+
+import re
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from profharness.checks.timeline import Timeline, Window
+from profharness.model.explanation import Operation
+from profharness.model.trace import SHAPE_COLUMNS
+
+_NUMBERING = re.compile(r", (seq|op_id|sizes) = .*")
+_SCAFFOLDING = ("autograd::engine::", "Torch-Compiled Region", "## ", "TorchDynamo")
+
+
+def _operators(window: Window, timeline: Timeline) -> dict[int, list[str | None]]:
+    """By kernel, in order of launch: the outermost range round each launch, and the outermost aten operator."""
+    ranges = timeline.trace.ranges
+    first, last = window.ops["launch"].min(), window.ops["launch"].max()
+    nearby = ranges[(ranges["domain"] == "") & (ranges["end"] >= first) & (ranges["start"] <= last)]
+    names = np.array([_NUMBERING.sub("", name) for name in nearby["name"]], dtype=object)
+    start, end, thread = (nearby[column].to_numpy() for column in ("start", "end", "thread"))
+    threads = dict(window.calls[["correlation", "thread"]].tolist())
+    found: dict[int, list[str | None]] = defaultdict(list)
+    for name, launch, correlation in window.ops[["name", "launch", "correlation"]].tolist():
+        around = names[(start <= launch) & (launch < end) & (thread == threads.get(correlation))]
+        chain = [each for each in around if not each.startswith(_SCAFFOLDING)]
+        picked = chain[:1] + [each for each in chain if each.startswith("aten::")][:1]
+        found[name].append(" > ".join(dict.fromkeys(picked)) or None)
+    return found
+
+
+def breakdown(windows: list[Window], annotated: list[Window], timeline: Timeline) -> list[Operation]:
+    """`annotated` has the extra step in which torch named its operators, which is too slow to time."""
+    sequences = [tuple(window.ops["name"].tolist()) for window in windows]
+    usual = Counter(sequences).most_common(1)[0][0] if sequences else ()
+    if not usual:
+        return []
+    steps = np.stack([window.ops for window, sequence in zip(windows, sequences, strict=True) if sequence == usual])
+    times = np.median(steps["end"] - steps["start"], axis=0) / 1e3
+    order = np.argsort(steps["start"], axis=1)
+    starts, ends = (np.take_along_axis(steps[column], order, 1) for column in ("start", "end"))
+    idle = np.zeros_like(starts)
+    idle[:, 1:] = np.maximum(starts[:, 1:] - np.maximum.accumulate(ends, axis=1)[:, :-1], 0)
+    gaps = np.median(np.take_along_axis(idle, np.argsort(order, axis=1), 1), axis=0) / 1e3
+    operators = _operators(annotated[0], timeline) if annotated and len(annotated[0].ops) else {}
+    return [
+        Operation(
+            name=timeline.op_names[op["name"]],
+            operator=(operators.get(op["name"]) or [None]).pop(0),
+            time_us=time_us,
+            share_percent=100 * time_us / (times.sum() or 1),
+            gap_us=gap_us,
+            stream=int(op["stream"]),
+            grid=[int(op[column]) for column in SHAPE_COLUMNS[:3]],
+            block=[int(op[column]) for column in SHAPE_COLUMNS[3:]],
+        )
+        for op, time_us, gap_us in zip(steps[0], times, gaps, strict=True)
+    ]

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from profharness.cli import options
+
+
+def command(
+    run: Annotated[Path, Argument(help="A run folder.")],
+    cases: Annotated[list[str], Argument(help="One or two cases: ids, or parts such as layernorm/backward.")],
+    executor: Annotated[list[str] | None, Option("--executor", "-e", help="One or two of those that match.")] = None,
+    form: options.FormatOption = options.Format.table,
+) -> None:
+    """Show a case's kernels, gaps and generated code, or two executors side by side."""
+    from profharness.cli.output import show
+    from profharness.reports.explanation import render_explained
+    from profharness.run.explaining import explain
+    from profharness.run.planning import names
+
+    explained = explain(run, cases, names(executor or ()))
+    if form is options.Format.json:
+        print(explained.model_dump_json(indent=2))
+    else:
+        show(render_explained(explained))

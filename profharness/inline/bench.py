@@ -1,0 +1,75 @@
+"""`do_bench`, with the arguments and the units of Triton's."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from profharness.inline.measuring import measure, spec_for, tracer_name
+from profharness.model.errors import unknown_name
+from profharness.model.result import CaseResult
+from profharness.model.spec import Sampling
+from profharness.model.workload import Step
+from profharness.reports.text import findings_as_text
+
+_SUMMARIES: dict[str, Callable[[Any], Any]] = {"min": np.min, "max": np.max, "mean": np.mean, "median": np.median}
+
+
+class MeasurementWarning(UserWarning):
+    """A measurement is invalid or unknown, or has a warning."""
+
+
+class Milliseconds(float):
+    """A time that also has `case`, its verdict, findings and other figures, and `tracer`."""
+
+    case: CaseResult
+    tracer: str
+
+    def __repr__(self) -> str:
+        return f"{float(self):.6g} ms ({self.case.verdict}; {self.case.clock} time, traced by {self.tracer})"
+
+    __str__ = float.__repr__
+
+
+def do_bench(
+    fn: Callable[[], Any],
+    warmup: float = 25,
+    rep: float = 100,
+    grad_to_none: Iterable[Any] | None = None,
+    quantiles: Sequence[float] | None = None,
+    return_mode: str = "mean",
+    *,
+    io_bytes: int | None = None,
+    l2: str = "cold",
+    waive: Mapping[str, str] | None = None,
+) -> Any:
+    """The GPU time of `fn()` in milliseconds, with a `MeasurementWarning` if it cannot be trusted.
+
+    `rep` caps the milliseconds spent sampling. `warmup` is accepted and not needed: warm-up goes on until
+    nothing compiles and the times are level.
+    """
+    if return_mode not in (*_SUMMARIES, "all"):
+        raise unknown_name("return_mode", return_mode, [*_SUMMARIES, "all"])
+    leaves = list(() if grad_to_none is None else grad_to_none)
+
+    def clear() -> None:
+        for leaf in leaves:
+            leaf.grad = None
+
+    step = Step(fn, reset=clear, io_bytes=io_bytes)
+    spec = spec_for(getattr(fn, "__name__", "fn"), step, "", "", l2, waive or {})
+    case = measure(spec, step, Sampling(max_time_s=max(rep, 1) / 1e3))
+    if told := findings_as_text(each for each in case.findings if each.severity != "note" and not each.waived):
+        warnings.warn(f"the measurement is {case.verdict} (traced by {tracer_name()})\n{told}", MeasurementWarning, 2)
+
+    def tagged(value: float) -> Milliseconds:
+        result = Milliseconds(value)
+        result.case, result.tracer = case, tracer_name()
+        return result
+
+    times = np.array(case.samples_us) / 1e3
+    if quantiles is not None:
+        found = [tagged(each) for each in np.quantile(times, quantiles)]
+        return found[0] if len(found) == 1 else found
+    return list(map(tagged, times)) if return_mode == "all" else tagged(_SUMMARIES[return_mode](times))

@@ -1,0 +1,34 @@
+"""One case taken apart."""
+
+from profharness.model.record import Record
+from profharness.model.result import CaseResult
+
+
+class Operation(Record):
+    """A kernel, copy or memset of the usual step. Times are medians."""
+
+    name: str
+    operator: str | None = None
+    time_us: float
+    share_percent: float
+    """Of all the operations' time."""
+    gap_us: float
+    """How long the GPU had been idle when it started."""
+    stream: int
+    grid: list[int]
+    block: list[int]
+
+
+class Explanation(Record):
+    case: CaseResult
+    operations: list[Operation]
+    io_bytes: dict[str, int]
+    saved: list[str]
+    files: list[str]
+    definitions: list[str]
+    """The lines of its nvFuser definitions, with the names of values taken out."""
+
+
+class Explained(Record):
+    cases: list[Explanation]
+    definition_diff: list[str] = []

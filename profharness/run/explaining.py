@@ -1,0 +1,78 @@
+"""`explain`: one stored case taken apart, or two side by side."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from profharness.checks.breakdown import breakdown
+from profharness.checks.judge import Judge
+from profharness.model import ranges
+from profharness.model.errors import UsageError, unknown_name
+from profharness.model.evidence import Case
+from profharness.model.explanation import Explained, Explanation
+from profharness.model.result import Tolerances
+from profharness.run.folder import Recording, load
+
+_VALUE = re.compile(r"\b(T|S|V|tv|c|d|i|b|f)\d+\b")
+
+
+def _chosen(cases: list[Case], wanted: str, executors: Sequence[str]) -> list[Case]:
+    ids = [case.spec.id for case in cases]
+    words = re.sub(r"_bwd\b", "/backward", re.sub(r"_fwd\b", "/forward", wanted)).split("/")
+    # From the strictest reading to the loosest, so that `compile` does not also mean `compile-max-autotune`.
+    readings = [
+        [case for case in cases if wanted in (case.spec.id, case.spec.group)],
+        [case for case in cases if set(words) <= {case.spec.workload, *case.spec.id.split("/")}],
+        [case for case in cases if all(word in case.spec.id for word in words)],
+    ]
+    found = next(filter(None, readings), None)
+    if found is None:
+        raise unknown_name("case", wanted, ids)
+    for name in set(executors) - {case.spec.executor for case in found}:
+        raise unknown_name(f"executor of {wanted}", name, (case.spec.executor for case in found))
+    return [case for name in executors for case in found if case.spec.executor == name] or found
+
+
+def explain(path: Path, wanted: Sequence[str], executors: Sequence[str]) -> Explained:
+    recording = load(path)
+    cases = [case for each in wanted for case in _chosen(recording.run.cases, each, executors)]
+    if len(cases) > 2:
+        listed = ", ".join(case.spec.id for case in cases[:6]) + (", ..." if cases[6:] else "")
+        raise UsageError(f"{len(cases)} cases match ({listed}): name one or two, or choose with -e")
+    explanations = [_explanation(recording, case) for case in cases]
+    diff: list[str] = []
+    if len(cases) == 2 and all(each.definitions for each in explanations):
+        one, other = explanations
+        diff = list(difflib.unified_diff(one.definitions, other.definitions, one.case.id, other.case.id, lineterm=""))
+    return Explained(cases=explanations, definition_diff=diff)
+
+
+def _explanation(recording: Recording, case: Case) -> Explanation:
+    run, evidence = recording.run, case.evidence
+    worker = next((each for each in run.workers if each.number == case.worker), None)
+    if evidence is None or worker is None:
+        raise UsageError(f"{case.spec.id} was not measured: it is {case.status}")
+    judge = Judge(run, worker, recording.trace(worker.number, shapes=True), Tolerances())
+    context, _ = judge.context(case)
+    operations = []
+    if timeline := context.timeline:
+        annotated = timeline.steps(ranges.operators_range(run.id, case.spec.id))
+        operations = breakdown([context.windows[place] for place in context.usable], annotated, timeline)
+    files = [file for name in evidence.code if (file := recording.code_file(name)).is_file()]
+    return Explanation(
+        case=judge.judge(case, {}),
+        operations=operations,
+        io_bytes=evidence.io_bytes.parts if evidence.io_bytes else {},
+        saved=evidence.io_bytes.saved if evidence.io_bytes else [],
+        files=list(map(str, files)),
+        definitions=[
+            line for file in files if "-nvfuser-" in file.name for line in normalised(file.read_text("utf-8"))
+        ],
+    )
+
+
+def normalised(definition: str) -> list[str]:
+    """Values are numbered in order, so one extra line would make every later one differ. Their kinds remain."""
+    lines = (line.strip() for line in definition.splitlines() if "fd." in line)
+    return [_VALUE.sub(lambda match: "T" if match[1] in ("T", "tv") else "S", line) for line in lines]

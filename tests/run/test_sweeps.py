@@ -1,0 +1,94 @@
+"""Selecting, resuming and explaining, on the CPU."""
+
+import json
+import os
+
+import pytest
+
+import profharness as ph
+from profharness.model.selection import matches
+
+PLUGIN = """
+def wrap(fn, device, factor):
+    return ph.Wrapped(lambda *args: fn(*args) * factor, code=lambda _: {"../it.txt": "mine"})
+
+SCALED = ph.Executor("scaled", wrap, options={"factor": 1})
+"""
+
+
+@pytest.mark.parametrize(
+    ("expression", "chosen"),
+    [("NORM", "ab"), ("norm and not forward", "b"), ("gelu or rms and forward", "ac"), ("not norm", "c")],
+)
+def test_k_selects_by_words(expression, chosen):
+    ids = {"a": "rmsnorm/forward/eager", "b": "rmsnorm/backward/eager", "c": "gelu/backward/eager"}
+    assert "".join(key for key, case_id in ids.items() if matches(expression, case_id)) == chosen
+
+
+@pytest.mark.parametrize("expression", ["", "a b", "a and", "(a or b)"])
+def test_k_refuses_what_it_cannot_read(expression):
+    with pytest.raises(ph.UsageError):
+        matches(expression, "a")
+
+
+def test_a_dry_run_lists_a_sweep_and_leaves_nothing(cli, tmp_path):
+    words = ["ops", "-p", "rows=8,16", "-p", "dtype=bf16,fp32", "-k", "rms and backward/eager", "--dry-run"]
+    done = cli("profile", *words, cwd=tmp_path)
+    assert (done.returncode, list(tmp_path.iterdir())) == (0, [])
+    assert done.stdout.split() == [
+        f"rmsnorm[rows={rows}{dtype}]/backward/eager" for rows in (8, 16) for dtype in ("", ",dtype=fp32")
+    ]
+
+
+def test_resuming_keeps_what_was_measured_and_tries_the_rest_again(tmp_path, write_workloads):
+    body = f"""
+        @ph.workload(size=[1, 2], executors="eager")
+        def mine(size):
+            assert size != 2 or open({str(tmp_path / "mended")!r})
+            return ph.Call(torch.sin, torch.randn(size))
+    """
+    file, options = write_workloads(tmp_path / "mine.py", body), {"output": tmp_path / "run", "device": "cpu"}
+    first = ph.profile(file, resume=True, **options)
+    (tmp_path / "mended").touch()
+    second = ph.profile(file, params={"size": [1, 2, 3]}, resume=True, **options)
+    assert [case.verdict for case in first.cases + second.cases] == ["valid", "failed", "valid", "valid", "valid"]
+    assert second.cases[0] == first.cases[0]
+    with pytest.raises(ph.UsageError, match=r"cannot resume.*nsys"):
+        ph.profile(file, resume=True, tracer="kineto", **options)
+
+
+def test_a_third_partys_executor_runs_under_kineto_and_its_code_is_kept(cli, tmp_path, write_workloads):
+    write_workloads(tmp_path / "their_executor.py", PLUGIN)
+    (tmp_path / "theirs-1.dist-info").mkdir()
+    (tmp_path / "theirs-1.dist-info" / "METADATA").write_text("Name: theirs\nVersion: 1\n")
+    entries = "[profharness.executors]\nscaled = their_executor:SCALED\nbroken = nowhere:AT_ALL\n"
+    (tmp_path / "theirs-1.dist-info" / "entry_points.txt").write_text(entries)
+    words = ["gelu", "-e", "scaled,scaled:factor=2,broken", "--tracer", "kineto", "--device", "cpu", "-o", "run"]
+    done = cli("profile", *words, "--format", "json", cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    printed = json.loads(done.stdout)
+    assert (printed["tracer"], [case["verdict"] for case in printed["cases"]]) == (
+        "kineto",
+        ["valid", "invalid", "failed"],
+    )
+    assert [file.read_text() for file in (tmp_path / "run" / "code").iterdir()] == ["mine", "mine"]
+
+
+def test_each_kind_of_executor_proves_that_it_ran_and_keeps_its_code(tmp_path):
+    executors = ["compile", "thunder-torch", "thunder-compile", "thunderfx"]
+    result = ph.profile("rmsnorm_bwd", executors=executors, device="cpu", output=tmp_path / "run")
+    assert [(case.verdict, case.proof.graphs, case.proof.fusion_regions) for case in result.cases] == [
+        ("valid", 1, None),
+        ("valid", None, 0),
+        ("valid", 2, 1),
+        ("valid", 1, 0),
+    ]
+    kept = [{name.split("-")[2] for name in case.evidence.code} for case in ph.load(result.path).run.cases]
+    assert kept == [{"inductor"}, {"thunder"}, {"inductor", "thunder"}, {"thunder"}]
+
+
+def test_an_optimizers_step_goes_through_the_compiler_and_its_state_is_checked(tmp_path):
+    params = {"form": "single", "size": "tiny"}
+    result = ph.profile("adamw", executors="eager,compile", params=params, device="cpu", output=tmp_path / "run")
+    compiled, evidence = result.cases[1], ph.load(result.path).run.cases[1].evidence
+    assert (compiled.verdict, compiled.speedup_clock, compiled.proof.compiling_steps) == ("valid", "wall", 0)
+    assert (compiled.proof.graphs, evidence.accuracy.compared) == (1, 8)
