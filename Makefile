@@ -23,18 +23,20 @@ EXTRAS := dev,nsys,thunder$(if $(HAS_GPU),$(shell echo ,nvfuser))
 FIRST_THAT_RUNS = for each in $(1); do $$each -c '' 2>/dev/null && echo $$each && break; done
 BASE_PYTHON ?= $(shell $(call FIRST_THAT_RUNS,$(if $(HAS_GPU),python3.12 python3.10) python3))
 PROFHARNESS = "$(PYTHON)" -m profharness
+# WORKLOAD may be several names, or one file whose path has spaces.
+TARGETS = $(if $(shell name="$(WORKLOAD)"; test -f "$${name%:*}" 2>/dev/null && echo file),"$(WORKLOAD)",$(WORKLOAD))
 
 .PHONY: profile gate doctor test lint nsys
 
 profile: nsys
-	@$(PROFHARNESS) profile $(WORKLOAD) $(ARGS)
+	@$(PROFHARNESS) profile $(TARGETS) $(ARGS)
 
 ifdef RUN
 gate: $(ENVIRONMENT)
 	@$(PROFHARNESS) validate "$(RUN)" $(ARGS)
 else
 gate: nsys
-	@$(PROFHARNESS) profile $(WORKLOAD) --device cuda $(ARGS)
+	@$(PROFHARNESS) profile $(TARGETS) --device cuda $(ARGS)
 endif
 
 doctor: $(ENVIRONMENT)
@@ -50,7 +52,7 @@ lint: $(ENVIRONMENT)
 	"$(PYTHON)" -c 'from importlinter.cli import lint_imports_command as main; main()'
 
 nsys: $(ENVIRONMENT)
-	@$(if $(findstring --nsys,$(ARGS)),true,$(PROFHARNESS) doctor --install-nsys)
+	@$(if $(findstring --nsys,$(ARGS))$(findstring kineto,$(ARGS)),true,$(PROFHARNESS) doctor --install-nsys)
 
 $(VENV)/installed: pyproject.toml
 	@echo "Setting up $(VENV) with the extras $(EXTRAS). torch is a download of several GB." >&2

@@ -78,10 +78,9 @@ def run_nvbench(specs, folder):
     for each, log in zip(json.loads((folder / "nv.json").read_text())["benchmarks"], logs, strict=False):
         summaries = {row["tag"]: row.get("data") for row in each["states"][0].get("summaries") or []}
         data = summaries.get("nv/cold/time/gpu/median") or summaries.get("nv/cold/time/gpu/mean")
-        if data:
-            seconds = next(item["value"] for item in data if item["name"] == "value")
-            said = [kind for kind in ("noise", "throttled") if any(kind in line for line in log.split("Warn:")[1:])]
-            results[each["name"]] = float(seconds) * 1e6, said
+        seconds = next((item["value"] for item in data or [] if item["name"] == "value"), None)
+        said = [kind for kind in ("noise", "throttled") if any(kind in line for line in log.split("Warn:")[1:])]
+        results[each["name"]] = seconds and float(seconds) * 1e6, said
     return results
 
 
@@ -106,9 +105,8 @@ def last(cases, fault):
 
 
 def cell(us, said, truth):
-    if us is None:
-        return said[0]
-    return f"{us / truth - 1:+.0%}" + (f" (warned: {', '.join(sorted(set(said)))})" if said else "")
+    error = "no figure" if us is None else f"{us / truth - 1:+.0%}"
+    return error + (f" ({', '.join(sorted(set(said)))})" if said else "")
 
 
 def main(run, peer=None, answer=None):

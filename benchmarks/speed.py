@@ -80,6 +80,7 @@ def main(folder):
         calls = json.loads(subprocess.check_output([sys.executable, __file__, json.dumps(SIZES[::order])]))[::order]
         their_s.append(np.mean([seconds for seconds, _ in calls]))
         theirs.append([us for _, us in calls])
+        print(f"a case took {our_s[-1]:.3f} s, and a do_bench call {their_s[-1]:.3f} s")
     _, by_hand_s = timed(lambda: by_hand(folder, SIZES[25]))
     case_s, call_s = np.median(our_s), np.median(their_s)
     print(

@@ -28,7 +28,7 @@ def _kernels(each: Explanation) -> Iterator[RenderableType]:
         return
     rows = [
         [
-            _NOISE.sub("", operation.name)[:64],
+            _NOISE.sub("", operation.name).partition("(")[0][:64],
             operation.operator or "-",
             number(operation.time_us),
             number(operation.share_percent, digits=1),

@@ -17,7 +17,7 @@ TESTS = Path(__file__).parent
 
 @pytest.fixture(scope="session")
 def recording(tmp_path_factory):
-    """The folder of a real H100 run. Tests that alter one must copy it first."""
+    """The folder of a real GPU run. Tests that alter one must copy it first."""
 
     @cache
     def folder(name):

@@ -84,8 +84,11 @@ class Judge:
 
     def slipped_the_gate(self, case: Case) -> bool:
         """Whether a gated case has to be timed again without the gate, which holds one stream only."""
+        assert case.evidence
+        timing = case.evidence.timing
+        if not timing.gate_expired and not (self._timeline and self._timeline.has_side_streams):
+            return False
         context, _ = self.context(case)
-        timing = context.evidence.timing
         if not timing.gated or any(len(ops) for ops in context.escaped):
             return False
         if context.evidence.proof and context.evidence.proof.compiling_steps:

@@ -85,6 +85,10 @@ class Timeline:
         return list(self.trace.ops["name"].cat.categories)
 
     @cached_property
+    def has_side_streams(self) -> bool:
+        return self.trace.ops["stream"].nunique() > 1
+
+    @cached_property
     def call_names(self) -> list[str]:
         return list(self.trace.calls["name"].cat.categories)
 

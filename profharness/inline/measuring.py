@@ -4,6 +4,7 @@ import gc
 import os
 import secrets
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def _record(
     monitor = Monitor.open(device) if device.type == "cuda" else None
     measurement = Measurement(spec, built, Bench(run.id, timer, monitor, sampling), alone=True)
     measurement.prepare(timer.allocated_bytes())
-    with timer.tracer.capture():
+    with timer.tracer.capture() if own_trace else nullcontext():  # the user's own capture is theirs to end
         worker = WorkerRecord(number=1, calibration_us=calibrate(timer, run.id) if isinstance(timer, GpuTimer) else [])
         case = Case(spec=spec, status="measured", evidence=measurement.sample())
     return Judge(run, worker, read_trace(path) if own_trace else None, Tolerances()), case

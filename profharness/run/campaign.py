@@ -13,7 +13,7 @@ from profharness.model.run import WorkerRecord
 from profharness.model.spec import CaseSpec
 from profharness.run.folder import Recording, keep_files, save
 from profharness.run.nsys import Nsys
-from profharness.run.processes import scratch_folder
+from profharness.run.processes import interrupts_held, scratch_folder
 from profharness.run.supervisor import Outcome, Supervisor
 
 
@@ -35,8 +35,6 @@ class Campaign:
         try:
             while not self.interrupted and (batch := self._next_batch()):
                 self._send_worker(batch)
-                self._run = self._run.model_copy(update={"cases": list(self._cases.values())})
-                save(self._folder, self._run)
         except KeyboardInterrupt:
             self.interrupted = True
         return Recording(self._folder, self._run)
@@ -49,23 +47,30 @@ class Campaign:
         return [spec for spec in pending if spec.source == pending[0].source and not spec.isolated]
 
     def _send_worker(self, batch: list[CaseSpec]) -> None:
-        run = self._run
-        number = max((worker.number for worker in run.workers), default=0) + 1
-        job = Job.for_run(run, batch, str(Path.cwd()), os.getpid())
-        before = dict(self._cases)
+        job = Job.for_run(self._run, batch, str(Path.cwd()), os.getpid())
         with scratch_folder() as scratch:
             self._listener(Message(kind="working", doing="starting a worker"))
             outcome = Supervisor(job, scratch, self._settings.timeout_s, self._listener).run(self._settings.nsys)
-            self.interrupted = outcome.interrupted
-            measured = [case for case in outcome.ended if case.status == "measured" and outcome.finished]
-            remarks = keep_files(scratch, self._folder, number, trace=bool(measured), report=self._settings.keep_report)
+            with interrupts_held() as received:
+                self._store(outcome, batch, scratch)
+        self.interrupted = outcome.interrupted or bool(received)
+
+    def _store(self, outcome: Outcome, batch: list[CaseSpec], scratch: Path) -> None:
+        run, before = self._run, dict(self._cases)
+        number = max((worker.number for worker in run.workers), default=0) + 1
         worker = WorkerRecord(number=number, calibration_us=outcome.calibration_us, seconds=outcome.seconds)
-        self._run = run.model_copy(update={"workers": [*run.workers, worker], "remarks": run.remarks + remarks})
+        measured = [case for case in outcome.ended if case.status == "measured" and outcome.finished]
+        remarks = keep_files(scratch, self._folder, number, trace=bool(measured), report=self._settings.keep_report)
         self._absorb(outcome, batch, number)
-        recording = Recording(self._folder, self._run)
+        recording = Recording(self._folder, run)
         self._accept([recording.keep_code(case, outcome.code[case.spec.id]) for case in measured], worker)
-        if self._cases == before and not self.interrupted:
+        if self._cases == before and not outcome.interrupted:
             self._fail(batch[0].id, "The worker ended without measuring it.", number)
+        cases = list(self._cases.values())
+        self._run = run.model_copy(
+            update={"workers": [*run.workers, worker], "cases": cases, "remarks": run.remarks + remarks}
+        )
+        save(self._folder, self._run)
 
     def _absorb(self, outcome: Outcome, batch: list[CaseSpec], number: int) -> None:
         for case_id, specs in outcome.replaced:

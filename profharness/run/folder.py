@@ -90,7 +90,9 @@ def load(path: str | os.PathLike[str]) -> Recording:
         with file.open("rb") as opened:
             head = opened.read(1024)
             # Do not read gigabytes of something else to find that out.
-            data = head + opened.read() if b"{" in head else head
+            if head.strip() and not head.decode("utf-8-sig", "ignore").lstrip().startswith("{"):
+                raise UsageError(f"{file} is not a profharness run: give a folder that `profile` or `audit` made")
+            data = head + opened.read()
     except FileNotFoundError:
         raise UsageError(f"{given} {'does not exist' if file == given else f'has no {RUN_FILE}'}") from None
     except OSError as error:

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -78,6 +79,19 @@ def contained(
             with suppress(psutil.Error):
                 if other.create_time() >= started and other.environ().get(_MARK) == mark:
                     other.kill()
+
+
+@contextmanager
+def interrupts_held() -> Iterator[list[int]]:
+    """Ctrl-C only joins the list, so that it cannot come between a finished trace and its being stored."""
+    received: list[int] = []
+    endings = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    usual = {each: signal.signal(each, lambda number, _: received.append(number)) for each in endings}
+    try:
+        yield received
+    finally:
+        for each, handler in usual.items():
+            signal.signal(each, handler)
 
 
 def send_signal(pid: int, which: signal.Signals) -> None:

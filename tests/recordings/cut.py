@@ -1,9 +1,10 @@
 """Cut a run folder small enough to commit: python tests/recordings/cut.py RUN TARGET [ITERATIONS]
 
-It only removes: logs, the machine's paths, other libraries' NVTX ranges, calls that no check reads, and
+It only removes: logs, the machine's paths, other libraries' NVTX domains, calls that no check reads, and
 each case's iterations after the first ITERATIONS.
 """
 
+import gzip
 import json
 import shutil
 import sqlite3
@@ -14,13 +15,14 @@ from profharness.model.ranges import step_range
 from profharness.model.spec import CaseSpec
 
 TIMED = ("RUNTIME", "SYNCHRONIZATION", "KERNEL", "MEMCPY", "MEMSET", "CUDA_EVENT")
+UNREAD = ("cudaEventQuery", "cudaEventElapsedTime", "cudaStreamIsCapturing", "cudaDeviceGetAttribute")
 NAME = "(select value from StringIds where id = textId)"
 
 
 def cut_trace(path, step_ranges, iterations):
     db = sqlite3.connect(path, isolation_level=None)
     ours = f"select domainId from NVTX_EVENTS where eventType = 75 and coalesce(text, {NAME}) = 'profharness'"
-    db.execute(f"delete from NVTX_EVENTS where domainId not in ({ours})")
+    db.execute(f"delete from NVTX_EVENTS where domainId != 0 and domainId not in ({ours})")
     queries = "select id from StringIds where value like 'cudaEventQuery%'"
     db.execute(f"delete from CUPTI_ACTIVITY_KIND_RUNTIME where nameId in ({queries})")
     around = f"select start, end from NVTX_EVENTS where {NAME} = 'iteration' and start < ? order by start desc limit 1"
@@ -47,13 +49,17 @@ def main(source, target, iterations=None):
     ]
     for case in run["cases"]:
         case["spec"]["source"] = Path(case["spec"]["source"]).name
-        timing = case["evidence"]["timing"]
+    for timing in (case["evidence"]["timing"] for case in run["cases"] if "evidence" in case):
         timing["events_us"] = timing["events_us"][:iterations]
         timing["gate_expired"] = [place for place in timing["gate_expired"] if place < len(timing["events_us"])]
     (target / "run.json").write_text(json.dumps(run, separators=(",", ":")) + "\n")
     names = [step_range(run["id"], CaseSpec(**case["spec"]).id) for case in run["cases"]]
     for trace in target.glob("*.sqlite"):
         cut_trace(trace, names, iterations)
+    for trace in target.glob("*.kineto.json.gz"):  # left uncompressed, for the archive to compress
+        events = json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
+        kept = [each for each in events if each["cat"] != "cpu_op" and not each["name"].startswith(UNREAD)]
+        trace.write_bytes(gzip.compress(json.dumps({"traceEvents": kept}).encode(), compresslevel=0))
 
 
 if __name__ == "__main__":
