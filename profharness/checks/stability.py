@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from profharness.checks.context import Check, Context, on_gpu
+from profharness.checks.context import Check, Context
 from profharness.model.finding import Finding
 from profharness.model.stats import median_interval
 from profharness.model.units import duration, size
@@ -78,7 +78,7 @@ def memory_growth(context: Context) -> Iterator[Finding]:
             severity="warning",
             evidence=f"Allocated memory grew by {size(grown)} over {steps} steps, {size(grown / steps)} a step.",
             cause="Each step keeps something alive, such as its output or a loss with its graph. The allocator "
-            "must then call cudaMalloc inside the samples, and will run out in the end.",
+            "must then ask for more inside the samples, and will run out in the end.",
             remedy="Drop or detach what the step keeps, or clear it in reset=.",
             numbers={"bytes_per_step": grown / steps},
         )
@@ -87,5 +87,5 @@ def memory_growth(context: Context) -> Iterator[Finding]:
 CHECKS = [
     Check("drift", lambda case: drift(case.times_us, DRIFT_SHARE if case.gpu else DRIFT_SHARE_CPU), ("trace",)),
     Check("noisy", lambda case: noisy(case.times_us, NOISY_SHARE if case.gpu else NOISY_SHARE_CPU), ("trace",)),
-    Check("memory-growth", memory_growth, ("memory",), on_gpu),
+    Check("memory-growth", memory_growth, ("memory",)),
 ]

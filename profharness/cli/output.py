@@ -76,7 +76,12 @@ def progress(form: Format) -> Iterator[Callable[[Message], None]]:
         cases.update(spec.id for spec in message.specs)
         if message.kind == "working":
             doing = str(plain(f"{message.doing} {message.case_id or ''}"))
-            bar.update(task, description=doing, total=len(cases), completed=len(begun & cases))
+            bar.update(
+                task,
+                description=doing,
+                total=len(cases),
+                completed=len(begun & cases) - (message.doing == "preparing" and message.case_id in begun),
+            )
             if message.case_id and message.case_id not in begun and not console.is_terminal:
                 print(f"[{len(begun & cases) + 1}/{len(cases)}] {doing}", file=sys.stderr)
             begun.add(message.case_id or "")

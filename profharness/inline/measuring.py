@@ -70,6 +70,10 @@ def measure(spec: CaseSpec, built: Call | Step, sampling: Sampling) -> CaseResul
     finally:
         gc.unfreeze()
     result = judge.judge(case, {})
+    if tracer_name() == "nsys":
+        why = {"cause": "nsys is tracing this process, so torch.profiler cannot.", "remedy": "Run it without nsys."}
+        findings = [each.model_copy(update=why) if each.undecided else each for each in result.findings]
+        result = result.model_copy(update={"findings": findings})
     assert case.evidence
     untraced = case.evidence.timing.events_us
     return result if result.samples_us else result.model_copy(update={"samples_us": untraced})

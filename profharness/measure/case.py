@@ -175,7 +175,7 @@ class Measurement:
         return probe_accuracy(routine, routine.inputs.changed())
 
     def _rebuild(self) -> Inputs:
-        call = sources.build(self.spec, self._bench.timer.device)
+        call = sources.build(self.spec, self._bench.timer.device, anew=True)
         assert isinstance(call, Call)
         return Inputs(call, self._bench.timer.device)
 

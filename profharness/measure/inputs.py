@@ -25,6 +25,7 @@ class Inputs:
             if id(tensor) not in seen and tensor.layout == torch.strided and not tensor.is_meta:
                 seen.add(id(tensor))
                 self.named[name if name not in self.named else f"{name}#{len(seen)}"] = tensor
+        self._passed = {id(tensor) for _, tensor in (*found, *named_tensors(call.fn, ""))}
         self.cotangents: dict[str, Tensor] = {}
         self._generator = torch.Generator(device).manual_seed(1)
         self._saved: dict[str, Tensor] = {}
@@ -36,6 +37,11 @@ class Inputs:
             values = torch.randn(output.shape, generator=self._generator, device=self.device)
             known = self.cotangents[name] = (values if output.ndim else values.fill_(1)).to(output)
         return known if known.dtype == output.dtype else known.to(output.dtype)
+
+    def given(self) -> list[Tensor]:
+        """The arguments, if any is of floating point: what a function reaches by itself may be a cache."""
+        passed = [tensor for tensor in self.named.values() if id(tensor) in self._passed]
+        return passed if any(tensor.is_floating_point() for tensor in passed) else list(self.named.values())
 
     def save(self) -> None:
         self._saved = {name: unbroadcast(tensor).clone() for name, tensor in self.named.items()}

@@ -117,11 +117,11 @@ class Series:
 
     def _observe(self) -> None:
         done = len(self._samples)
-        if self._on_gpu and not (self._memory and self._memory[-1][0] == done):
+        if not (self._memory and self._memory[-1][0] == done):
             if self._monitor and (reading := self._monitor.reading(done)):
                 self._readings.append(reading)
             gc.collect()  # garbage that only awaits collection is no leak
-            self._memory.append((done, self._timer.allocated_bytes()))
+            self._memory.append((done, self._timer.held_bytes()))
         self._observed_at = monotonic()
 
     def _look_around(self) -> None:

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.machinery import SourceFileLoader
@@ -31,8 +32,12 @@ class Target:
 
     @property
     def workload(self) -> Workload:
-        found = getattr(load_source(self.source), self.name)
-        return found if isinstance(found, Workload) else Workload(found, {})
+        return _workload(load_source(self.source), self.name)
+
+
+def _workload(module: ModuleType, name: str) -> Workload:
+    found = getattr(module, name)
+    return found if isinstance(found, Workload) else Workload(found, {})
 
 
 @cache
@@ -41,8 +46,12 @@ def load_source(source: str) -> ModuleType:
     if not path.is_absolute():
         return importlib.import_module(source)
     sys.path.insert(0, str(path.parent))
-    name = path.stem if path.stem.isidentifier() and path.stem not in sys.modules else "profharness_workload"
-    loader = SourceFileLoader(name, source)
+    return _execute(path)
+
+
+def _execute(path: Path) -> ModuleType:
+    name = path.stem if path.stem.isidentifier() and path.stem not in sys.modules else f"workload_{len(sys.modules)}"
+    loader = SourceFileLoader(name, str(path))
     spec = importlib.util.spec_from_loader(name, loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -88,9 +97,16 @@ def _named(source: str, name: str, known: list[str]) -> Target:
     raise unknown_name("workload", name, [*known, *forms])
 
 
-def build(spec: CaseSpec, device: torch.device) -> Call | Step:
-    """Every executor gets the same inputs, because every build starts from the same seed."""
-    workload = Target(spec.source, spec.workload).workload
+def build(spec: CaseSpec, device: torch.device, *, anew: bool = False) -> Call | Step:
+    """Every executor gets the same inputs, because every build starts from the same seed.
+
+    With `anew`, a user's file is run again first, so that its globals hold nothing from earlier calls.
+    """
+    module = load_source(spec.source)
+    if anew and Path(spec.source).is_absolute():
+        with suppress(Exception):  # a file that registers an operator, say, can be run only once
+            module = _execute(Path(spec.source))
+    workload = _workload(module, spec.workload)
     arguments = {name: params.parse(workload, name, text) for name, text in spec.params.items()}
     if "device" in inspect.signature(workload.build).parameters:
         arguments["device"] = device

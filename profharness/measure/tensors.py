@@ -1,9 +1,12 @@
 """Finding the tensors in a user's objects and autograd graphs."""
 
 import dataclasses
+import dis
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 from unittest.mock import patch
 
@@ -11,7 +14,10 @@ import torch
 from torch import Tensor
 
 
-def named_tensors(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
+def named_tensors(value: Any, name: str, within: tuple[int, ...] = ()) -> Iterator[tuple[str, Tensor]]:
+    if id(value) in within:  # a container that holds itself
+        return
+    within = (*within, id(value))
     if isinstance(value, Tensor):
         yield name, value
     elif isinstance(value, torch.nn.Module):
@@ -19,13 +25,23 @@ def named_tensors(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
             yield f"{name}.{key}", tensor
     elif isinstance(value, Mapping):
         for key, item in value.items():
-            yield from named_tensors(item, f"{name}[{key!r}]")
+            yield from named_tensors(item, f"{name}[{key!r}]", within)
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
-            yield from named_tensors(item, f"{name}[{index}]")
+            yield from named_tensors(item, f"{name}[{index}]", within)
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         for field in dataclasses.fields(value):
-            yield from named_tensors(getattr(value, field.name, None), f"{name}.{field.name}")
+            yield from named_tensors(getattr(value, field.name, None), f"{name}.{field.name}", within)
+
+
+def _scope(fn: FunctionType) -> dict[str, Any]:
+    """`inspect.getclosurevars` would take an attribute's name for a global's, and fail on an empty cell."""
+    loaded = (each.argval for each in dis.get_instructions(fn) if each.opname == "LOAD_GLOBAL")
+    scope = {name: fn.__globals__[name] for name in loaded if name in fn.__globals__}
+    for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            scope[name] = cell.cell_contents
+    return scope
 
 
 def captured_tensors(fn: Any, depth: int = 3) -> Iterator[tuple[str, Tensor]]:
@@ -36,8 +52,7 @@ def captured_tensors(fn: Any, depth: int = 3) -> Iterator[tuple[str, Tensor]]:
         yield from named_tensors([fn.args, fn.keywords], "partial")
         yield from captured_tensors(fn.func, depth)
     elif inspect.isfunction(fn) and depth:
-        scope = inspect.getclosurevars(fn)
-        for name, value in {**scope.globals, **scope.nonlocals}.items():
+        for name, value in _scope(fn).items():
             yield from named_tensors(value, name)
             if not isinstance(value, torch.nn.Module) and getattr(value, "__module__", None) == fn.__module__:
                 yield from captured_tensors(value, depth - 1)

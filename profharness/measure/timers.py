@@ -1,5 +1,7 @@
 """One timed iteration, on a GPU or a CPU."""
 
+import gc
+from contextlib import suppress
 from dataclasses import dataclass
 from time import perf_counter_ns
 from typing import Protocol
@@ -37,6 +39,15 @@ class Timer:
 
     def allocated_bytes(self) -> int:
         return 0
+
+    def held_bytes(self) -> int:
+        """For spotting a leak. A CPU has no allocator to ask, so this counts tensors made since the last freeze."""
+        total = 0
+        for each in gc.get_objects():
+            if type(each) is torch.Tensor:
+                with suppress(RuntimeError):  # sparse and symbolic tensors have no size in bytes
+                    total += each.nbytes
+        return total
 
     def wall_us(self, routine: Steppable, cold: bool) -> float:
         routine.reset()
@@ -83,6 +94,9 @@ class GpuTimer(Timer):
 
     def allocated_bytes(self) -> int:
         return int(torch.cuda.memory_stats_as_nested_dict(self.device)["requested_bytes"]["all"]["current"])
+
+    def held_bytes(self) -> int:
+        return self.allocated_bytes()
 
     def iterate(self, routine: Steppable, name: str, cold: bool, gate_s: float | None) -> Sample:
         marked = self.tracer.marked

@@ -45,7 +45,7 @@ PLANTS = (
     _Plant("every_fifth_step", "unstable-kernels", "valid", True),
     _Plant("small_and_warm", "cache-resident", "valid", True, twin="small_and_cold"),
     _Plant("blowing_up", "degenerate-inputs", "valid", False),
-    _Plant("outputs_kept", "memory-growth", "valid", True),
+    _Plant("outputs_kept", "memory-growth", "valid", False),
     _Plant("slowing_down", "drift", "valid", True),
     _Plant("declined_by_nvfuser", "executor-fallback", "invalid", True),
     _Plant("mutated_input", "graph-skipped", "invalid", True),

@@ -29,7 +29,7 @@ print("arguments", sys.argv[1:])
 def test_the_selftest_catches_the_faults_that_need_no_gpu(cli, tmp_path):
     done = cli("selftest", "--device", "cpu", "--format", "json", cwd=tmp_path)
     counts = json.loads(done.stdout)["counts"]
-    assert (done.returncode, counts["caught"], counts["missed"], counts["false alarm"]) == (0, 8, 0, 0)
+    assert (done.returncode, counts["caught"], counts["missed"], counts["false alarm"]) == (0, 9, 0, 0)
 
 
 def test_doctor_and_list_name_what_is_here(cli):

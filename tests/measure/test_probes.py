@@ -180,3 +180,14 @@ def test_an_input_that_is_no_leaf_gets_a_gradient_of_its_own():
     routine.reset()
     routine.step()
     assert list(routine.gradients()) == ["gradient of a"]
+
+
+def test_a_closure_with_an_unset_variable_and_a_container_that_holds_itself_is_read():
+    held = {"weight": torch.randn(100)}
+    held["itself"] = held
+
+    def fn():
+        return held["weight"] * 2 if held else unset
+
+    assert io_bytes(ph.Call(fn)) == 4 * 200
+    unset = None

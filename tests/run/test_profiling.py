@@ -172,3 +172,24 @@ def test_asking_for_cuda_without_a_gpu_exits_3(cli, tmp_path):
     done = cli("profile", "rope", "--device", "cuda", cwd=tmp_path, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""})
     assert (done.returncode, list(tmp_path.iterdir())) == (3, [])
     assert "cannot use CUDA" in done.stderr
+
+
+def test_an_answer_kept_in_a_global_is_stale_for_every_case_that_meets_it(tmp_path, write_workloads):
+    body = """
+        ANSWERS = {}
+
+        def remembering(x):
+            if x.shape not in ANSWERS:
+                ANSWERS[x.shape] = x.sin()
+            return ANSWERS[x.shape].clone()
+
+        @ph.workload(turn=[1, 2], executors="eager")
+        def kept(turn):
+            return ph.Call(remembering, torch.randn(9))
+
+        @ph.workload(executors="eager")
+        def fill():
+            return ph.Call(torch.ones_like, torch.randn(9))
+    """
+    result = ph.profile(write_workloads(tmp_path / "kept.py", body), device="cpu", output=tmp_path / "run")
+    assert [case.checks["stale-output"] for case in result.cases] == ["found", "found", "passed"]

@@ -16,7 +16,7 @@ def probe_freshness(routine: CallRoutine, rebuild: Callable[[], Inputs] | None) 
     inputs.restore()
     before = run_trial(routine).results
     inputs.restore()
-    after = run_trial(routine, adjust=lambda: shrink_randomly(inputs.named.values())).results
+    after = run_trial(routine, adjust=lambda: shrink_randomly(inputs.given())).results
     inputs.restore()
     unchanged = [name for name in before if name in after and identical(before[name], after[name])]
     if routine.has_backward and any(name.startswith("gradient") for name in unchanged):
@@ -43,7 +43,7 @@ def _hands_back_one_tensor(routine: CallRoutine) -> bool:
     """Scribble on an output. If the next step returns the scribble, it computed nothing."""
     routine.reset()
     routine.step()
-    held = {each.untyped_storage().data_ptr() for each in routine.inputs.named.values()}
+    held = {each.untyped_storage().data_ptr() for each in routine.inputs.given()}
     outputs = {
         name: (output, unbroadcast(output).clone())
         for name, output in routine.outputs().items()
@@ -68,7 +68,7 @@ def _dependent(routine: CallRoutine, twin: Inputs, names: list[str]) -> list[str
     def change_inputs() -> None:
         for name in twin.named.keys() & inputs.named.keys():
             overwrite(twin.named[name], unbroadcast(inputs.named[name]))
-        shrink_randomly(twin.named.values())
+        shrink_randomly(twin.given())
 
     twin.cotangents = inputs.cotangents
     fresh = run_trial(CallRoutine(twin, twin.call.fn, routine.pass_name), adjust=change_inputs).results
