@@ -69,16 +69,15 @@ def contained(
         env={**os.environ, **(env or {}), _MARK: mark},
         start_new_session=True,
     )
-    started = psutil.Process(process.pid).create_time()
     try:
         yield process
     finally:
         process.kill()
         process.wait()
-        for other in psutil.process_iter():
-            with suppress(psutil.Error):
-                if other.create_time() >= started and other.environ().get(_MARK) == mark:
-                    other.kill()
+        for pid in psutil.pids():
+            with suppress(OSError):  # someone else's, or one that is ending as we look
+                if f"{_MARK}={mark}".encode() in Path(f"/proc/{pid}/environ").read_bytes():
+                    os.kill(pid, signal.SIGKILL)
 
 
 @contextmanager

@@ -75,7 +75,7 @@ def test_a_third_partys_executor_runs_under_kineto_and_its_code_is_kept(cli, tmp
 
 def test_each_kind_of_executor_proves_that_it_ran_and_keeps_its_code(tmp_path):
     executors = ["compile", "thunder-torch", "thunder-compile", "thunderfx"]
-    result = ph.profile("rmsnorm_bwd", executors=executors, device="cpu", output=tmp_path / "run")
+    result = ph.profile("silu_mul_bwd", executors=executors, device="cpu", output=tmp_path / "run")
     assert [(case.verdict, case.proof.graphs, case.proof.fusion_regions) for case in result.cases] == [
         ("valid", 1, None),
         ("valid", None, 0),
