@@ -42,8 +42,9 @@ def judge_audit(
     if not any(log.intervals for log in audit.logs):
         return cases or [_case("command", "unknown", findings=[_NO_INTERVAL])]
     if trace is None or trace.ops.empty:
-        missing = gap("The trace has no GPU activity at all.", "No GPU was used, or nsys could not attach to it.")
-        return [*cases, _case("command", "unknown", findings=[missing.model_copy(update={"id": "missing-activity"})])]
+        cause = "No GPU was used, or nsys could not attach to it."
+        missing = gap("The trace has no GPU activity at all.", cause, "missing-activity")
+        return [*cases, _case("command", "unknown", findings=[missing])]
     timeline = Timeline(trace)
     for log in audit.logs:
         prefix = f"process {log.pid}: " if len(audit.logs) > 1 else ""

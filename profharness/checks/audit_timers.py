@@ -7,6 +7,7 @@ from statistics import median
 import numpy as np
 
 from profharness.checks.audit_series import Interval
+from profharness.checks.clocks import outside
 from profharness.checks.joins import unjoined
 from profharness.checks.timeline import Rows, Timeline, Window, with_role
 from profharness.model.finding import Finding
@@ -38,7 +39,8 @@ def lay_over(interval: Interval, clock: str, timeline: Timeline) -> Timed:
     if clock == "host":
         syncs = with_role(window.calls, "sync")
         escaped = ops[ops["launch"] > syncs["start"][-1]] if len(syncs) else ops
-        escaped = np.concatenate([escaped, ops[ops["end"] > closed[1] + _QUEUED_NS]]) if not len(escaped) else escaped
+        if not len(escaped):
+            escaped = ops[ops["end"] > closed[1] + _QUEUED_NS]
     else:
         stream = timeline.recorded_stream(window.process, opened, default=ops["stream"][0] if len(ops) else -1)
         escaped = unjoined(window, timeline, stream)
@@ -126,7 +128,7 @@ def flush_inside(timed: Sequence[Timed], flushes: Sequence[tuple[int, int, int]]
 def residuals(timed: Sequence[Timed], tolerances: Tolerances) -> list[tuple[float, float]]:
     return [
         (
-            each.interval.reported_us - float(np.clip(each.interval.reported_us, *each.bounds_us)),
+            outside(each.interval.reported_us, *each.bounds_us),
             max(tolerances.ungated_us, each.bounds_us[0] * tolerances.percent / 100),
         )
         for each in timed

@@ -159,3 +159,7 @@ class Case(Record):
     """For a failed case the user's traceback; for a skipped one, how to get the executor."""
     worker: int | None = None
     evidence: Evidence | None = None
+
+    def with_evidence(self, **changes: object) -> "Case":
+        assert self.evidence
+        return self.model_copy(update={"evidence": self.evidence.model_copy(update=changes)})

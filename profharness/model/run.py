@@ -64,6 +64,9 @@ class Run(Record):
     """Set in place of `cases` when the run is an audit of someone's script."""
     remarks: list[str] = []
 
+    def worker(self, number: int | None) -> WorkerRecord | None:
+        return next((each for each in self.workers if each.number == number), None)
+
 
 def parse_run(data: bytes, name: str) -> Run:
     """Read the bytes of a `run.json`. A later format version adds its migration here."""

@@ -50,7 +50,7 @@ def explain(path: Path, wanted: Sequence[str], executors: Sequence[str]) -> Expl
 
 def _explanation(recording: Recording, case: Case) -> Explanation:
     run, evidence = recording.run, case.evidence
-    worker = next((each for each in run.workers if each.number == case.worker), None)
+    worker = run.worker(case.worker)
     if evidence is None or worker is None:
         raise UsageError(f"{case.spec.id} was not measured: it is {case.status}")
     judge = Judge(run, worker, recording.trace(worker.number, shapes=True), Tolerances())

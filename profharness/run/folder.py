@@ -63,8 +63,7 @@ class Recording:
         for file, text in files.items():
             file.parent.mkdir(exist_ok=True)
             file.write_text(text, "utf-8")
-        evidence = case.evidence.model_copy(update={"code": [file.name for file in files]})
-        return case.model_copy(update={"evidence": evidence})
+        return case.with_evidence(code=[file.name for file in files])
 
     def to_dataframe(self) -> pd.DataFrame:
         """Every raw sample, as columns `case`, `clock`, `sample` and `us`."""

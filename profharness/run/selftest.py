@@ -83,6 +83,10 @@ def _ids(case: CaseResult) -> list[str]:
     return [finding.id for finding in case.findings]
 
 
+def _outcome(case: CaseResult) -> str:
+    return f"{case.id} is {case.verdict}: {case.reason or ', '.join(_ids(case))}"
+
+
 def _trial(name: str, finding: str, verdict: Verdict, faulty: CaseResult, twin: CaseResult) -> Trial:
     if faulty.verdict == "skipped":
         return Trial(name=name, expected=finding, detail=faulty.reason or "")
@@ -95,7 +99,7 @@ def _trial(name: str, finding: str, verdict: Verdict, faulty: CaseResult, twin: 
         fault="caught" if caught else "missed",
         twin="clean" if clean else "false alarm",
         found=_ids(faulty),
-        detail="; ".join(f"{case.id} is {case.verdict}: {case.reason or ', '.join(_ids(case))}" for case in wrong),
+        detail="; ".join(map(_outcome, wrong)),
     )
 
 
@@ -115,7 +119,7 @@ def _honest(case: CaseResult) -> Trial:
     if case.verdict == "skipped":
         return Trial(name=case.workload, detail=case.reason or "")
     name, clean = case.group.partition("/")[0], case.verdict == "valid"
-    detail = "" if clean else f"{case.id} is {case.verdict}: {case.reason or ', '.join(_ids(case))}"
+    detail = "" if clean else _outcome(case)
     return Trial(name=name, twin="clean" if clean else "false alarm", found=_ids(case), detail=detail)
 
 
@@ -124,7 +128,7 @@ def _damaged(recording: Recording) -> Iterator[Trial]:
     run = recording.run
     measured = {case.spec.workload: case for case in run.cases if case.evidence and case.evidence.timing.gated}
     case, smaller = measured.get("tensor_left_out"), measured.get("small_and_cold")
-    worker = next((each for each in run.workers if case and each.number == case.worker), None)
+    worker = run.worker(case.worker) if case else None
     trace = recording.trace(worker.number) if worker else None
     expected = {
         "record_deleted": "missing-activity",
@@ -140,11 +144,7 @@ def _damaged(recording: Recording) -> Iterator[Trial]:
     timing = case.evidence.timing.model_copy(update={"events_us": swapped})
     damage: dict[str, tuple[Case, pd.DataFrame, Verdict]] = {
         "record_deleted": (case, trace.ops.drop(index=attribute(trace.ops, steps)["low"].iloc[-1]), "unknown"),
-        "times_swapped": (
-            case.model_copy(update={"evidence": case.evidence.model_copy(update={"timing": timing})}),
-            trace.ops,
-            "invalid",
-        ),
+        "times_swapped": (case.with_evidence(timing=timing), trace.ops, "invalid"),
         "no_activity": (case, trace.ops.iloc[:0], "unknown"),
     }
     whole = Judge(run, worker, trace, Tolerances()).judge(case, {})

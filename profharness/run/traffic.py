@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from profharness.model.errors import SetupError
-from profharness.model.evidence import Case
 from profharness.model.messages import JOB_FILE, Job
 from profharness.model.run import Run
 from profharness.model.spec import CaseSpec
@@ -38,14 +37,9 @@ def with_traffic(run: Run, timeout_s: float) -> Run:
             counted |= _count(run, specs, timeout_s)
         except SetupError as error:
             remarks.append(f"DRAM traffic was not measured: {error}.")
-
-    def updated(case: Case) -> Case:
-        if case.evidence is None or case.spec.id not in counted:
-            return case
-        evidence = case.evidence.model_copy(update={"dram_bytes": counted[case.spec.id]})
-        return case.model_copy(update={"evidence": evidence})
-
-    cases = [updated(case) for case in run.cases]
+    cases = [
+        case.with_evidence(dram_bytes=counted[case.spec.id]) if case.spec.id in counted else case for case in run.cases
+    ]
     return run.model_copy(update={"cases": cases, "remarks": list(dict.fromkeys(run.remarks + remarks))})
 
 

@@ -57,10 +57,9 @@ def judge_recording(recording: Recording, tolerances: Tolerances, waivers: Mappi
 
 def _judge_cases(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> list[CaseResult]:
     run = recording.run
-    workers = {worker.number: worker for worker in run.workers}
     judged: dict[str, CaseResult] = {}
     for number in {case.worker for case in run.cases if case.status == "measured"}:  # one trace in memory at a time
-        worker = None if number is None else workers.get(number)
+        worker = run.worker(number)
         judge = Judge(run, worker, recording.trace(worker.number) if worker else None, tolerances)
         judged |= {case.spec.id: judge.judge(case, waivers) for case in run.cases if case.worker == number}
     return with_speedups(
