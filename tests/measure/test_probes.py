@@ -97,6 +97,21 @@ def test_one_wrong_row_in_thousands_is_found_in_half_precision():
     assert wrong(call, lambda a: torch.cat([call.fn(a[:-1]), a[-1:] * 0])) == ["output"]
 
 
+def test_a_kernel_that_skips_a_row_cannot_find_the_answer_in_freed_memory():
+    call, litter = ph.Call(torch.neg, torch.randn(64, 64)), []
+
+    def skips_a_row(a):
+        litter.append([torch.empty_like(a) for _ in range(8)])  # a workspace takes the blocks that were freed last
+        result = torch.empty_like(a)
+        torch.neg(a[:-1], out=result[:-1])
+        return result
+
+    routine = warmed(call, fn=skips_a_row)
+    litter += [call.fn(*call.args) for _ in range(400)][::2]  # as an earlier case leaves the heap
+    (difference,) = probe_accuracy(*routine).differences
+    assert (is_wrong(difference), difference.differing, difference.error.worst) == (True, 64, torch.inf)
+
+
 def test_a_wrong_result_of_small_values_is_found():
     assert wrong(ph.Call(lambda a: a * 1e-8, leaf(64)), torch.zeros_like) == ["output"]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from profharness.measure.probes.poison import poison_cached_blocks, poisoned_heap
 from profharness.measure.probes.trial import Trial, magnitude, not_close, run_trial
 from profharness.measure.routines import CallRoutine
 from profharness.measure.tensors import computable
@@ -23,7 +24,8 @@ def probe_accuracy(routine: CallRoutine, written: Sequence[str]) -> Accuracy:
     reference = trial(eager)
     expected = reference.results
     inputs.restore()
-    results = run_trial(routine, written, lambda: _spoil_free_memory(expected)).results
+    with poisoned_heap(inputs.device):
+        results = run_trial(routine, written, lambda: poison_cached_blocks(expected.values())).results
     mismatched = [
         Difference(name=name, structure=problem)
         for name in expected | results
@@ -50,13 +52,6 @@ def probe_accuracy(routine: CallRoutine, written: Sequence[str]) -> Accuracy:
         return accuracy.model_copy(update={"undecidable": f"the float64 run failed ({summarise(error)})"})
     measured = [_difference(name, results[name], expected[name], exact[name]) for name in differing]
     return accuracy.model_copy(update={"differences": mismatched + measured})
-
-
-def _spoil_free_memory(like: dict[str, Tensor]) -> None:
-    """A kernel that skips elements must not find eager's answers in the memory it is handed."""
-    blocks = [torch.empty(each.nbytes, dtype=torch.uint8, device=each.device) for each in like.values()]
-    for block in blocks:
-        block.fill_(0xFF)  # NaN in every floating-point format
 
 
 def _structural(result: Tensor | None, expected: Tensor | None) -> str | None:
