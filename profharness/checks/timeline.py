@@ -78,7 +78,6 @@ class Timeline:
         self._reached = np.maximum.accumulate(self._ops["end"][self._by_start])
         self._orphans = trace.ops[trace.ops["launch"] == NO_LAUNCH]
         self._own = trace.ranges[trace.ranges["domain"] == ranges.DOMAIN]
-        self._iterations = self.own_ranges(ranges.ITERATION)
 
     @cached_property
     def op_names(self) -> list[str]:
@@ -114,26 +113,38 @@ class Timeline:
 
     def steps(self, name: str) -> list[Window]:
         """The harness's step ranges of that name, each seen within its iteration."""
-        steps = self.own_ranges(name)
-        if self._iterations.empty:
-            return self.windows(steps, steps)
-        around = np.searchsorted(self._iterations["start"].to_numpy(), steps["start"].to_numpy(), "right") - 1
-        return self.windows(steps, self._iterations.iloc[np.maximum(around, 0)])
+        located, places = self._all_steps
+        return self._windows(located[places[name]]) if name in places else []
+
+    @cached_property
+    def _all_steps(self) -> tuple[Rows, dict[Any, Any]]:
+        """Locating any number of steps takes a pass over the trace, so one pass serves every case."""
+        steps = surroundings = self._own[~self._own["name"].isin(ranges.SCAFFOLDING)]
+        iterations = self.own_ranges(ranges.ITERATION)
+        if not iterations.empty:
+            around = np.searchsorted(iterations["start"].to_numpy(), steps["start"].to_numpy(), "right") - 1
+            surroundings = iterations.iloc[np.maximum(around, 0)]
+        return self._locate(steps, surroundings), steps.groupby("name", observed=True).indices
 
     def windows(self, steps: pd.DataFrame, surroundings: pd.DataFrame) -> list[Window]:
         """`surroundings` has, for each step, a wider interval that holds its events and its gate."""
+        return self._windows(self._locate(steps, surroundings))
+
+    def _locate(self, steps: pd.DataFrame, surroundings: pd.DataFrame) -> Rows:
         ops, calls = self.trace.ops, self.trace.calls
         orphan_low, orphan_high = slices(self._orphans, "start", surroundings)
-        columns: dict[Any, Any] = {
-            "orphans": (orphan_high - orphan_low).tolist(),
-            **attribute(ops, steps).to_dict("list"),
-            **steps[["process", "thread", "start", "end"]].to_dict("list"),
+        columns = {
+            "orphans": orphan_high - orphan_low,
+            **{name: steps[name].to_numpy() for name in ("process", "thread", "start", "end")},
             **dict(zip(("call_low", "call_high"), slices(calls, "start", steps), strict=True)),
             **dict(zip(("wide_low", "wide_high"), slices(ops, "launch", surroundings), strict=True)),
             **dict(zip(("wide_call_low", "wide_call_high"), slices(calls, "start", surroundings), strict=True)),
         }
-        rows = zip(*columns.values(), strict=True)
-        return [self._window(dict(zip(columns, row, strict=True))) for row in rows]
+        return _rows(attribute(ops, steps).assign(**columns))
+
+    def _windows(self, located: Rows) -> list[Window]:
+        columns = located.dtype.names or ()
+        return [self._window(dict(zip(columns, row, strict=True))) for row in located.tolist()]
 
     def _window(self, at: dict[str, int]) -> Window:
         ops = self._ops[at["low"] : at["high"]]

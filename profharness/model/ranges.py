@@ -6,6 +6,8 @@ ITERATION = "iteration"
 RESET = "reset"
 FLUSH = "flush L2"
 GATE = "gate"
+SCAFFOLDING = (CAPTURE, ITERATION, RESET, FLUSH, GATE)
+"""The ranges that stand around and between the steps."""
 CALIBRATION = "calibration"
 GATE_KERNEL = "profharness_gate"
 MARKER_KERNEL = "profharness_marker"
