@@ -58,14 +58,17 @@ def _adam_like(
     for each in squares:
         each.square_().add_(1e-4)
     steps = _static([torch.ones((), device=device) for _ in parameters])
-    # With `capturable` the step count stays on the GPU, so it is neither read back nor compiled in.
     settings = {"lr": 1e-3, "beta1": 0.9, "beta2": 0.999, "eps": 1e-6, "weight_decay": decay, **_form(form)}
-    settings |= {"amsgrad": False, "maximize": False, "capturable": device.type == "cuda"}
+    settings |= {"amsgrad": False, "maximize": False}
+    on_gpu = device.type == "cuda"
 
     def step(
         params: list[Tensor], grads: list[Tensor], avgs: list[Tensor], squares: list[Tensor], steps: list[Tensor]
     ) -> None:
-        update(params, grads, avgs, squares, [], steps, **settings)
+        # With `capturable` the step count stays a tensor, so it is neither read back nor compiled in. On a CPU, torch
+        # allows that only while compiling.
+        capturable = on_gpu or torch.compiler.is_compiling()
+        update(params, grads, avgs, squares, [], steps, capturable=capturable, **settings)
 
     return ph.Call(step, parameters, gradients, averages, squares, steps)
 

@@ -87,8 +87,9 @@ def test_each_kind_of_executor_proves_that_it_ran_and_keeps_its_code(tmp_path):
 
 
 def test_an_optimizers_step_goes_through_the_compiler_and_its_state_is_checked(tmp_path):
-    params = {"form": "single", "size": "tiny"}
+    params = {"form": ["single", "foreach"], "size": "tiny"}
     result = ph.profile("adamw", executors="eager,compile", params=params, device="cpu", output=tmp_path / "run")
-    compiled, evidence = result.cases[1], ph.load(result.path).run.cases[1].evidence
-    assert (compiled.verdict, compiled.speedup_clock, compiled.proof.compiling_steps) == ("valid", "wall", 0)
-    assert (compiled.proof.graphs, evidence.accuracy.compared) == (1, 8)
+    for place in (1, 3):
+        compiled, evidence = result.cases[place], ph.load(result.path).run.cases[place].evidence
+        assert (compiled.verdict, compiled.speedup_clock, compiled.proof.compiling_steps) == ("valid", "wall", 0)
+        assert (compiled.proof.graphs, evidence.accuracy.compared) == (1, 8)
