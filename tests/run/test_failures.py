@@ -12,7 +12,8 @@ import pytest
 
 import profharness as ph
 
-BROKEN = """
+DAEMON_S = f"987654.{os.getpid()}"  # tells our daemon from that of another test run on this machine
+BROKEN = f"""
     import ctypes, os, subprocess, time
 
     def good(device):
@@ -28,7 +29,7 @@ BROKEN = """
 
     @ph.workload
     def hangs(device):
-        subprocess.Popen(["setsid", "sleep", "987654"])
+        subprocess.Popen(["setsid", "sleep", "{DAEMON_S}"])
         def sleepy():
             time.sleep(1000)
         return ph.Step(sleepy)
@@ -105,7 +106,7 @@ def test_an_error_message_is_not_read_as_markup(broken):
 
 
 def test_a_daemon_of_a_hung_workload_is_ended(broken):
-    assert running("sleep 987654") == []
+    assert running(f"sleep {DAEMON_S}") == []
 
 
 @pytest.fixture
