@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 from profharness.checks.breakdown import breakdown
@@ -40,7 +41,12 @@ def explain(path: Path, wanted: Sequence[str], executors: Sequence[str]) -> Expl
     if len(cases) > 2:
         listed = ", ".join(case.spec.id for case in cases[:6]) + (", ..." if cases[6:] else "")
         raise UsageError(f"{len(cases)} cases match ({listed}): name one or two, or choose with -e")
-    explanations = [_explanation(recording, case) for case in cases]
+
+    @cache
+    def judge_of(number: int) -> Judge:
+        return Judge(recording.run, recording.run.worker(number), recording.trace(number, shapes=True), Tolerances())
+
+    explanations = [_explanation(recording, case, judge_of) for case in cases]
     diff: list[str] = []
     if len(cases) == 2 and all(each.definitions for each in explanations):
         one, other = explanations
@@ -48,12 +54,12 @@ def explain(path: Path, wanted: Sequence[str], executors: Sequence[str]) -> Expl
     return Explained(cases=explanations, definition_diff=diff)
 
 
-def _explanation(recording: Recording, case: Case) -> Explanation:
+def _explanation(recording: Recording, case: Case, judge_of: Callable[[int], Judge]) -> Explanation:
     run, evidence = recording.run, case.evidence
     worker = run.worker(case.worker)
     if evidence is None or worker is None:
         raise UsageError(f"{case.spec.id} was not measured: it is {case.status}")
-    judge = Judge(run, worker, recording.trace(worker.number, shapes=True), Tolerances())
+    judge = judge_of(worker.number)
     context, _ = judge.context(case)
     operations = []
     if timeline := context.timeline:
