@@ -19,7 +19,6 @@ _MOST_COMPILING_STEPS = 12  # more than Dynamo's recompile limit, so that hittin
 @dataclass(frozen=True)
 class WarmUp:
     steps: int
-    steady_us: float
     compile_s: float
 
 
@@ -39,7 +38,7 @@ def warm_up(step_us: Callable[[], float], compilations: Callable[[], int]) -> Wa
         steady = median(quiet[-3:])
         level = len(quiet) >= 6 and abs(steady - median(quiet[-6:-3])) <= _LEVEL * steady
         if level or (len(quiet) >= 2 and monotonic() - quiet_since > _LEVELLING_S) or len(quiet) >= 50:
-            return WarmUp(len(first) + len(quiet), steady, max(0.0, sum(first) - steady * len(first)) / 1e6)
+            return WarmUp(len(first) + len(quiet), max(0.0, sum(first) - steady * len(first)) / 1e6)
 
 
 def collect(sample_us: Callable[[], float], rule: Sampling, halt: Callable[[], bool] = lambda: False) -> list[float]:
