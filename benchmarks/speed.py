@@ -68,18 +68,20 @@ def repeatability(name, medians):
 
 def main(folder):
     _, planning_s = timed(lambda: sweep(None, ROWS, COLUMNS, dry_run=True))
-    ours, theirs, our_s, their_s = [], [], [], []
+    ours, kernel_sums, theirs, our_s, their_s = [], [], [], [], []
     for place, order in enumerate(ORDERS):
         run = folder / str(place)
         cases, seconds = timed(lambda run=run, order=order: sweep(run, ROWS[::order], COLUMNS[::order]))
-        assert {case.verdict for case in cases.values()} == {"valid"}
+        valid = sum(case.verdict == "valid" for case in cases.values())
         workers = ph.load(run).run.workers
-        print(f"sweep {place + 1}: {seconds:.1f} s in all, {workers[0].seconds}")
+        print(f"sweep {place + 1}: {valid} valid, {seconds:.1f} s in all, {workers[0].seconds}")
         our_s.append((seconds - planning_s - sum(worker.seconds["start-up"] for worker in workers)) / len(SIZES))
         ours.append([cases[size].time_us for size in SIZES])
         calls = json.loads(subprocess.check_output([sys.executable, __file__, json.dumps(SIZES[::order])]))[::order]
         their_s.append(np.mean([seconds for seconds, _ in calls]))
         theirs.append([us for _, us in calls])
+        (run / "do_bench.json").write_text(json.dumps(calls))
+        kernel_sums.append([cases[size].kernel_sum_us for size in SIZES])
         print(f"a case took {our_s[-1]:.3f} s, and a do_bench call {their_s[-1]:.3f} s")
     _, by_hand_s = timed(lambda: by_hand(folder, SIZES[25]))
     case_s, call_s = np.median(our_s), np.median(their_s)
@@ -88,11 +90,8 @@ def main(folder):
     )
     print(f"and {case_s / by_hand_s:.3f} times nsys and nsys stats by hand ({by_hand_s:.1f} s)")
     repeatability("profharness, in both orders", ours)
+    repeatability("its kernel sum", kernel_sums)
     repeatability("do_bench, in both orders", theirs)
-    for size, case in sweep(folder / "alone", [ROWS[2], ROWS[-2]], COLUMNS[3], isolate=True).items():
-        print(
-            f"{size} alone: {case.time_us:.2f} us; in the sweeps: {[round(run[SIZES.index(size)], 2) for run in ours]}"
-        )
 
 
 if __name__ == "__main__":

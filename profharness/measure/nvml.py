@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import pynvml
@@ -49,13 +50,18 @@ class Monitor:
         mhz = _if_offered(lambda: pynvml.nvmlDeviceGetMaxClockInfo(self.handle, pynvml.NVML_CLOCK_MEM))
         return 2 * bits / 8 * mhz * 1e6 if bits and mhz else None
 
+    @cached_property
+    def _max_sm_mhz(self) -> int:
+        """NVML takes 1.4 ms to say, which is five iterations of a small step."""
+        return int(pynvml.nvmlDeviceGetMaxClockInfo(self.handle, pynvml.NVML_CLOCK_SM))
+
     def reading(self, iteration: int) -> Reading | None:
         def read() -> Reading:
             reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(self.handle)
             return Reading(
                 iteration=iteration,
                 sm_mhz=pynvml.nvmlDeviceGetClockInfo(self.handle, pynvml.NVML_CLOCK_SM),
-                max_sm_mhz=pynvml.nvmlDeviceGetMaxClockInfo(self.handle, pynvml.NVML_CLOCK_SM),
+                max_sm_mhz=self._max_sm_mhz,
                 throttles=[name for bit, name in _THROTTLES.items() if reasons & bit],
             )
 

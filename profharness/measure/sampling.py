@@ -11,6 +11,9 @@ from profharness.model.stats import median_interval
 _FEWEST_SAMPLES = 5
 _MOST_SAMPLES = 300  # every traced launch costs time again in the export
 _RESOLUTION_US = 0.05  # CUDA events tick in steps of 0.032
+# Every few launches the GPU is 0.9 us late, which can leave the events' median between two modes for good. The span
+# holds fewer launches, and is known well by this many samples.
+_JITTER_US, _JITTER_SAMPLES = 0.5, 80
 _LEVEL = 0.05
 _LEVELLING_S = 0.25
 _MOST_COMPILING_STEPS = 12  # more than Dynamo's recompile limit, so that hitting it is seen
@@ -51,6 +54,7 @@ def collect(sample_us: Callable[[], float], rule: Sampling, halt: Callable[[], b
             break
         if len(samples) >= rule.min_samples and (len(samples) - rule.min_samples) % 10 == 0:
             low, high = median_interval(samples)
-            if (high - low) / 2 <= max(rule.precision * median(samples), _RESOLUTION_US):
+            resolution_us = _RESOLUTION_US if len(samples) < _JITTER_SAMPLES else _JITTER_US
+            if (high - low) / 2 <= max(rule.precision * median(samples), resolution_us):
                 break
     return samples

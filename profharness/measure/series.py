@@ -18,6 +18,7 @@ from profharness.model.spec import CaseSpec, Sampling
 
 _T = TypeVar("_T")
 _UNTRACED_SAMPLES = 7
+_WALL_SHARE = 0.03  # of the time for sampling, where wall time is not what executors are compared by
 _OBSERVE_EVERY = 10
 _OBSERVE_EVERY_S = 0.05
 _LEAK_LIMIT = 0.1  # of the GPU's memory: a leaking step is stopped before it takes the batch with it
@@ -52,7 +53,8 @@ class Series:
         self._observed_at = 0.0
 
     def take_untraced(self, rule: Sampling) -> None:
-        loose = Sampling(precision=_on_the_host(rule).precision, min_samples=20, max_time_s=rule.max_time_s / 4)
+        share = 1 if self._spec.compare_wall else _WALL_SHARE
+        loose = Sampling(precision=_on_the_host(rule).precision, min_samples=20, max_time_s=rule.max_time_s * share)
         self._wall_us = collect(
             lambda: self._counted(lambda: self._timer.wall_us(self._routine, self._cold)), loose, self._leak_alarm()
         )
