@@ -1,6 +1,6 @@
 """What a validated case costs and how well it repeats, beside do_bench and nsys by hand. Needs a GPU.
 
-python benchmarks/speed.py
+python benchmarks/speed.py [--large]
 """
 
 import itertools
@@ -17,6 +17,9 @@ import profharness as ph
 from profharness.run.nsys import find_nsys
 
 ROWS, COLUMNS = [2**power for power in range(4, 14)], [768, 1024, 2048, 4096, 8192]
+LARGE = sys.argv[1:] == ["--large"]
+if LARGE:
+    ROWS, COLUMNS = [2048 * times for times in range(1, 11)], [4096, 5120, 8192, 11008, 14336]
 SIZES = list(itertools.product(ROWS, COLUMNS))
 ORDERS = (1, -1, 1)
 
@@ -95,7 +98,7 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if sys.argv[1:] and not LARGE:
         peer(json.loads(sys.argv[1]))
     else:
         with tempfile.TemporaryDirectory() as scratch:

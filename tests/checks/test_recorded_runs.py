@@ -128,3 +128,26 @@ def test_an_audit_passes_honest_timers_and_tells_the_sizes_of_a_loop_apart(recor
         (clock, "valid") for clock in ("host", "events", "events", "events", "host", "host")
     ]
     assert cases[2].busy_us > 3 * cases[1].busy_us
+
+
+def test_a_sweep_gives_the_same_times_in_either_order_and_isolated(recording):
+    up, down, alone = (
+        {case.id: case.time_us for case in ph.validate(recording("orders") / name).cases if case.verdict == "valid"}
+        for name in ("up", "down", "alone")
+    )
+    assert len(up) == 10
+    assert down == pytest.approx(up, rel=0.01)
+    assert alone == pytest.approx(up, rel=0.01)
+
+
+def test_only_the_executors_that_are_really_at_fault_are_invalid(recording):
+    cases = [case for run in sorted(recording("matrix").iterdir()) for case in ph.validate(run).cases]
+    dynamo = ("compile", "compile-reduce-overhead", "compile-max-autotune", "thunderfx")
+    assert {case.id: case.findings[0].id for case in cases if case.verdict in ("invalid", "unknown")} == {
+        **{f"adam[form=fused,size=tiny]/inference/{name}": "executor-fallback" for name in dynamo},
+        "adam[form=foreach,size=tiny]/inference/thunderfx": "executor-fallback",
+        "rmsnorm/forward/thunderfx": "executor-fallback",
+        "rmsnorm/backward/thunderfx": "executor-fallback",
+        "rope[config=llama_3_8b,form=qkv]/forward/thunder": "wrong-result",
+        "rope[config=llama_3_8b,form=qkv]/backward/thunder": "wrong-result",
+    }

@@ -14,6 +14,11 @@ def test_steady_samples_stop_at_the_minimum_and_scattered_ones_go_on():
     assert len(collect(lambda: scatter.gauss(100, 3), PATIENT)) > 100
 
 
+def test_times_that_alternate_by_under_a_microsecond_do_not_hold_sampling_up_but_wider_ones_do():
+    assert len(collect(itertools.cycle([7.0, 7.9]).__next__, PATIENT)) == 80
+    assert len(collect(itertools.cycle([7.0, 9.0]).__next__, PATIENT)) == 300
+
+
 def test_an_outlier_is_kept():
     times = itertools.chain([100.0] * 7, [9000.0], itertools.repeat(100.0))
     assert 9000.0 in collect(lambda: next(times), PATIENT)

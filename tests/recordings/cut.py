@@ -6,6 +6,7 @@ each case's iterations after the first ITERATIONS.
 
 import gzip
 import json
+import re
 import shutil
 import sqlite3
 import sys
@@ -49,6 +50,10 @@ def main(source, target, iterations=None):
     ]
     for case in run["cases"]:
         case["spec"]["source"] = Path(case["spec"]["source"]).name
+        if "reason" in case:
+            case["reason"] = case["reason"].strip().splitlines()[-1]
+    for code in target.glob("code/*"):
+        code.write_text(re.sub(r"(?m)^ *# /.*\n", "", code.read_text()))
     for timing in (case["evidence"]["timing"] for case in run["cases"] if "evidence" in case):
         timing["events_us"] = timing["events_us"][:iterations]
         timing["gate_expired"] = [place for place in timing["gate_expired"] if place < len(timing["events_us"])]
