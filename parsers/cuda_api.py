@@ -11,7 +11,18 @@ _PATTERNS = {
     "sync": re.compile(r"cu(da)?(Device|Ctx|Stream|Event|Thread)Synchronize"),
     # cuLibraryLoad* is left out: it is how the runtime loads a precompiled kernel on first use.
     "load": re.compile(r"cuModuleLoad\w*"),
+    "begin capture": re.compile(r"cu(da)?StreamBeginCapture\w*"),
+    "end capture": re.compile(r"cu(da)?StreamEndCapture"),
 }
+CHATTER = (
+    "cuKernelGet*",
+    "cudaEventCreate*",
+    "cudaEventDestroy*",
+    "cuGetProcAddress*",
+    "cudaStreamIsCapturing*",
+    "cudaStreamGetCaptureInfo*",
+)
+"""Over half of all calls are these, which neither launch nor wait."""
 
 
 def plain_name(name: str) -> str:

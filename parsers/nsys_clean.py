@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
-from profharness.parsers.nsys import CALLS
+from profharness.parsers.nsys import CALLS, NOT_CHATTER
 from profharness.parsers.sqlite_export import columns_of, open_export
 
 _KEPT = re.compile(
@@ -18,19 +18,9 @@ _KEPT = re.compile(
 )
 _STRING_COLUMNS = {"nameId", "textId", "demangledName", "shortName"}
 _BLANKED = {"uuid", "luid", "busLocation", "mangledName", "jsonTextId"}
-# Over half of all calls are these, which neither launch nor wait.
-_CHATTER = (
-    "cuKernelGet*",
-    "cudaEventCreate*",
-    "cudaEventDestroy*",
-    "cuGetProcAddress*",
-    "cudaStreamIsCapturing*",
-    "cudaStreamGetCaptureInfo*",
-)
-_CHATTER_IDS = "select id from StringIds where " + " or ".join(f"value glob '{name}'" for name in _CHATTER)
 _ROWS = {
     "META_DATA_EXPORT": "name glob 'EXPORT_PRODUCT_*' or name glob 'EXPORT_SCHEMA_*'",
-    CALLS: f"nameId not in ({_CHATTER_IDS})",
+    CALLS: NOT_CHATTER,
 }
 
 

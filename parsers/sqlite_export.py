@@ -2,16 +2,16 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from sqlite_utils import Database
 
+from profharness.model.attribution import Ints
 from profharness.model.errors import UsageError
 
-_MAGIC = b"SQLite format 3\0"
+MAGIC = b"SQLite format 3\0"
 _ROWS_AT_ONCE = 200_000
 
 
@@ -20,10 +20,10 @@ def open_export(path: Path) -> Iterator[Database]:
     """Open without locks or journals, so that the file and its folder may be read-only."""
     try:
         with path.open("rb") as file:
-            header = file.read(len(_MAGIC))
+            header = file.read(len(MAGIC))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    if header != _MAGIC:
+    if header != MAGIC:
         raise UsageError(f"{path} is {'not an SQLite export of nsys' if header else 'empty'}")
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as connection:
@@ -41,13 +41,13 @@ def columns_of(db: Database, table: str) -> set[str]:
     return set(db[table].columns_dict)
 
 
-def read_integers(db: Database, table: str, columns: Mapping[str, str], where: str = "1") -> pd.DataFrame:
+def read_integers(db: Database, table: str, columns: Mapping[str, str], where: str = "1") -> dict[str, Ints]:
     """Integer expressions as columns, with -1 for null.
 
     SQLite joins each column into one string for numpy to parse, which is about three times faster
     than making a Python object of every value.
     """
-    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int64)] for name in columns}
+    parts: dict[str, list[Ints]] = {name: [np.empty(0, np.int64)] for name in columns}
     if db[table].exists():
         joined = ", ".join(f"group_concat(ifnull({value}, -1))" for value in columns.values())
         (last,) = db.execute(f"select ifnull(max(rowid), -1) from {table}").fetchone()
@@ -56,8 +56,16 @@ def read_integers(db: Database, table: str, columns: Mapping[str, str], where: s
             query = f"select {joined} from {table} where rowid >= ? and rowid < ? and ({where})"
             for name, text in zip(columns, db.execute(query, (low, low + _ROWS_AT_ONCE)).fetchone(), strict=True):
                 if text:
-                    parts[name].append(np.fromstring(text, np.int64, sep=","))
-    return pd.DataFrame({name: np.concatenate(parts.pop(name)) for name in columns}, copy=False)
+                    parts[name].append(_integers(text, f"{table}.{name}"))
+    return {name: np.concatenate(parts.pop(name)) for name in columns}
+
+
+def _integers(text: str, column: str) -> Ints:
+    with suppress(ValueError):  # older numpy stops short at what it cannot parse, where newer raises
+        values = np.fromstring(text, np.int64, sep=",")
+        if len(values) == text.count(",") + 1:
+            return values
+    raise sqlite3.DataError(f"{column} holds something other than whole numbers")
 
 
 def read_strings(db: Database, ids: list[int]) -> list[str]:

@@ -9,9 +9,7 @@ from rich.console import Group, RenderableType
 from profharness.model.explanation import Explained, Explanation, Operation
 from profharness.model.units import size
 from profharness.reports.terminal import explanations
-from profharness.reports.text import number, plain, table
-
-_NOISE = re.compile(r"^void |at::native::|\(anonymous namespace\)::|<unnamed>::|\(int\)|\(bool\)|std::|c10::|at::")
+from profharness.reports.text import kernel_name, number, plain, table
 
 
 def _shape(operation: Operation) -> str:
@@ -28,7 +26,7 @@ def _kernels(each: Explanation) -> Iterator[RenderableType]:
         return
     rows = [
         [
-            _NOISE.sub("", operation.name).partition("(")[0][:64],
+            kernel_name(operation.name)[:64],
             operation.operator or "-",
             number(operation.time_us),
             number(operation.share_percent, digits=1),

@@ -1,6 +1,5 @@
 """A judged run for a terminal of 100 columns."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
@@ -8,18 +7,29 @@ from rich.text import Text
 
 from profharness.model.result import CaseResult, Result
 from profharness.model.units import size
-from profharness.reports.text import finding_block, machine_line, number, plain, styled, table
+from profharness.reports.text import finding_block, machine_line, number, plain, styled, table, tally
+from profharness.reports.trace import is_picked, render_ranges, trace_line
 
 
 def render(result: Result, *, with_machine: bool = True, verbose: bool = False) -> RenderableType:
-    parts: list[RenderableType] = [machine_line(result.machine)] if with_machine else []
-    parts += _audited(result.cases) if result.kind == "audit" else _measured(result, verbose)
-    parts += explanations(result.cases)
+    if result.kind == "trace":
+        parts = [trace_line(result), *render_ranges(result, verbose), *explanations(_to_explain(result))]
+    else:
+        parts = [machine_line(result.machine)] if with_machine else []
+        parts += _audited(result.cases) if result.kind == "audit" else _measured(result, verbose)
+        parts += explanations(result.cases)
     for remark in result.remarks:
         parts += ["", plain(remark, "yellow")]
-    counts = Counter(case.verdict for case in result.cases)
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    return Group(*parts, "", Text.assemble("Verdict: ", styled(result.verdict), f" ({tally})"))
+    why = "there is no second clock to check it against" if result.verdict == "trace only" else tally(result.cases)
+    return Group(*parts, "", Text.assemble("Verdict: ", styled(result.verdict), f" ({why})"))
+
+
+def _to_explain(result: Result) -> list[CaseResult]:
+    """Of a trace's many ranges, only the first few findings that decide the verdict, and each once."""
+    if is_picked(result):
+        return result.cases
+    deciding = {each.evidence: (case, each) for case in result.cases[::-1] for each in case.findings if each.undecided}
+    return [case.model_copy(update={"findings": [each]}) for case, each in list(deciding.values())[::-1][:3]]
 
 
 def _measured(result: Result, verbose: bool) -> Iterator[RenderableType]:

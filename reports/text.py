@@ -1,7 +1,9 @@
 """Pieces that every terminal report uses."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from rich import box
 from rich.console import RenderableType
@@ -22,20 +24,46 @@ STYLES = {
     "failed": "bold red",
     "unknown": "yellow",
     "skipped": "dim",
+    "trace only": "cyan",
     "error": "bold red",
     "warning": "yellow",
     "note": "cyan",
 }
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_NOISE = re.compile(
+    r"^void |at::native::|\(anonymous namespace\)::|<unnamed>::|\(int\)|\(bool\)|\(unsigned \w+\)|std::|c10::|at::"
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+class Judged(Protocol):
+    @property
+    def verdict(self) -> str: ...
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", r"\n").replace("\t", r"\t")
 
 
 def plain(text: str, style: str = "") -> Text:
     """Users' names are shown as they are: never read as markup, never sent as control codes."""
-    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
+    return Text(printable(text), style)
+
+
+def kernel_name(name: str) -> str:
+    """Without its arguments and the usual namespaces."""
+    return _NOISE.sub("", name).partition("(")[0] or name
 
 
 def styled(word: str) -> Text:
     return plain(word, STYLES.get(word, ""))
+
+
+def tally(cases: Iterable[Judged]) -> str:
+    return ", ".join(f"{count} {verdict}" for verdict, count in Counter(case.verdict for case in cases).items())
 
 
 def number(value: float | None, scale: float = 1, digits: int | None = None) -> str:

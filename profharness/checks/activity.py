@@ -40,15 +40,19 @@ def missing_activity(lost_records: Sequence[int]) -> Iterator[Finding]:
 
 def empty_step(windows: Sequence[Window]) -> Iterator[Finding]:
     empty = sum(not (len(each.ops) or len(each.late_ops) or each.unanswered[0] or each.orphans) for each in windows)
-    if empty > len(windows) / 2:
+    return mostly_empty(empty, len(windows))
+
+
+def mostly_empty(empty: int, iterations: int) -> Iterator[Finding]:
+    if empty > iterations / 2:
         yield Finding(
             id="empty-step",
             severity="error",
-            evidence=f"{empty} of {len(windows)} iterations launched no kernel, copy or memset.",
+            evidence=f"{empty} of {iterations} iterations launched no kernel, copy or memset.",
             cause="The step returns a view or a lazy result, or its tensors are on the CPU.",
             remedy="Make it compute its result on the GPU: create inputs with device=device, and use "
             ".contiguous() or .clone() if a copy is what you mean to time.",
-            numbers={"empty": empty, "iterations": len(windows)},
+            numbers={"empty": empty, "iterations": iterations},
         )
 
 

@@ -10,7 +10,7 @@ from profharness.checks.causes import settle
 from profharness.checks.clocks import disagreement
 from profharness.checks.context import lost_records
 from profharness.checks.executors import compile_in_loop
-from profharness.checks.figures import spread_of
+from profharness.checks.figures import kernel_times, spread_of
 from profharness.checks.gradients import grad_accumulation
 from profharness.checks.judge import gap
 from profharness.checks.timeline import Timeline, with_role
@@ -19,11 +19,10 @@ from profharness.model.audit import Audit, AuditLog
 from profharness.model.evidence import Proof
 from profharness.model.finding import Finding
 from profharness.model.result import CaseResult, Tolerances, Verdict, verdict_of
-from profharness.model.trace import Trace
+from profharness.model.trace import PID_MASK, Trace
 from profharness.model.units import duration
 
 _FEWEST_FOR_SPREAD = 10
-_PID_MASK = (1 << 24) - 1
 _NO_INTERVAL = Finding(
     id="missing-evidence",
     severity="warning",
@@ -49,7 +48,7 @@ def judge_audit(
     for log in audit.logs:
         prefix = f"process {log.pid}: " if len(audit.logs) > 1 else ""
         stamps = timeline.own_ranges(ranges.STAMP)
-        stamps = stamps[stamps["process"].to_numpy() & _PID_MASK == log.pid]
+        stamps = stamps[stamps["process"].to_numpy() & PID_MASK == log.pid]
         if len(stamps) != len(log.stamps):
             lost = gap(f"The trace has {len(stamps)} of {len(log.stamps)} clock readings.", "The tracer lost ranges.")
             cases.append(_case(f"{prefix}command", "unknown", findings=[lost]))
@@ -64,7 +63,7 @@ def judge_audit(
                 *_findings(series, timed, summary, log, timeline, tolerances),
                 *audit_timers.flush_inside(timed, flushes),
             ]
-            cases.append(_result(prefix + series.name, series, timed, summary, settle(findings, waivers)))
+            cases.append(_result(prefix + series.name, series, timed, summary, settle(findings, waivers), timeline))
     return cases or [_case("command", "unknown", findings=[_NO_INTERVAL])]
 
 
@@ -139,7 +138,9 @@ def _findings(
         yield from stability.noisy(busy_us)
 
 
-def _result(name: str, series: Series, timed: Sequence[Timed], summary: str, findings: list[Finding]) -> CaseResult:
+def _result(
+    name: str, series: Series, timed: Sequence[Timed], summary: str, findings: list[Finding], timeline: Timeline
+) -> CaseResult:
     windows = [each.window for each in timed]
     reported = median(each.interval.reported_us for each in timed)
     busy_us = [window.busy_ns / 1e3 for window in windows]
@@ -157,4 +158,6 @@ def _result(name: str, series: Series, timed: Sequence[Timed], summary: str, fin
         span_us=median(window.span_ns / 1e3 for window in windows),
         kernel_sum_us=median(window.kernel_sum_ns / 1e3 for window in windows),
         kernels=median_low(window.kernels for window in windows),
+        samples_us=busy_us,
+        top_kernels=kernel_times(windows, timeline),
     )

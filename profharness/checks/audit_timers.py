@@ -51,10 +51,10 @@ def lay_over(interval: Interval, clock: str, timeline: Timeline) -> Timed:
         opened = max(opened[0], ready), max(opened[1], ready)
         closed = max(closed[0], window.last_ns), max(closed[1], window.last_ns)
     bounds_us = (closed[0] - opened[1]) / 1e3, (closed[1] - opened[0]) / 1e3
-    return Timed(interval, window, escaped, _waiting_ns(ops, opened[1], closed[0]) / 1e3, bounds_us)
+    return Timed(interval, window, escaped, waiting_ns(ops, opened[1], closed[0]) / 1e3, bounds_us)
 
 
-def _waiting_ns(ops: Rows, opened: int, closed: int) -> int:
+def waiting_ns(ops: Rows, opened: int, closed: int) -> int:
     ordered = ops[np.argsort(ops["start"])]
     idle_from = np.maximum.accumulate(np.concatenate([[opened], ordered["end"]]))
     gaps = np.maximum(ordered["start"] - idle_from[:-1], 0)

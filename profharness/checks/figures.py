@@ -1,6 +1,6 @@
 """The numbers of a case, and speed-ups between cases."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median, median_low
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 from profharness.checks.bandwidth import exceeds_peak
 from profharness.checks.clocks import residuals
 from profharness.checks.context import Context
-from profharness.model.result import CaseResult, Clock, Figures
+from profharness.checks.timeline import Timeline, Window
+from profharness.model.result import CaseResult, Clock, Figures, KernelTime
 from profharness.model.stats import median_interval
 
 
@@ -26,6 +27,27 @@ def spread_of(times_us: Sequence[float]) -> dict[str, Any]:
     return {"time_us": median(times_us), "iqr_us": iqr_us, "ci_us": median_interval(times_us), "samples": len(times_us)}
 
 
+def idle_percent(busy: float | None, span: float | None) -> float | None:
+    return 100 * (1 - busy / span) if busy is not None and span else None
+
+
+def kernel_times(windows: Sequence[Window], timeline: Timeline | None) -> list[KernelTime]:
+    if not (windows and timeline):
+        return []
+    ops = [window.ops for window in windows]
+    names, column = np.unique(np.concatenate([each["name"] for each in ops]), return_inverse=True)
+    cell = np.repeat(np.arange(len(ops)), list(map(len, ops))), column
+    launches, times_ns = np.zeros((2, len(ops), len(names)))
+    np.add.at(launches, cell, 1)
+    np.add.at(times_ns, cell, np.concatenate([each["end"] - each["start"] for each in ops]))
+    found = [
+        KernelTime(name=timeline.op_names[name], launches=count, time_us=time_ns / 1e3)
+        for name, count, time_ns in zip(names, np.median(launches, axis=0), np.median(times_ns, axis=0), strict=True)
+        if count
+    ]
+    return sorted(found, key=lambda each: -each.time_us)
+
+
 def figures_of(context: Context) -> Figures:
     evidence, timing, time_us, gpu = context.evidence, context.evidence.timing, context.time_us, context.gpu
     windows = [context.windows[place] for place in context.usable]
@@ -33,6 +55,8 @@ def figures_of(context: Context) -> Figures:
     gaps = [residual for residual, _ in residuals(context)]
     offsets = context.offsets if context.gated else None
     wall_us = middle(timing.wall_us)
+    span_us = middle((window.span_ns if gpu else window.host_ns) / 1e3 for window in windows)
+    busy_us = middle(window.busy_ns / 1e3 for window in on_device)
     gbps = None
     if context.io_bytes and time_us and (evidence.declared_bytes or not exceeds_peak(context, context.io_bytes)):
         gbps = context.io_bytes / time_us / 1e3
@@ -41,10 +65,12 @@ def figures_of(context: Context) -> Figures:
         **spread_of(context.times_us),
         gated=context.gated,
         events_us=middle(timing.events_us),
-        span_us=middle((window.span_ns if gpu else window.host_ns) / 1e3 for window in windows),
-        busy_us=middle(window.busy_ns / 1e3 for window in on_device),
+        span_us=span_us,
+        busy_us=busy_us,
+        idle_percent=idle_percent(busy_us, span_us),
         kernel_sum_us=middle(window.kernel_sum_ns / 1e3 for window in on_device),
         wall_us=wall_us,
+        wall_ci_us=median_interval(timing.wall_us) if timing.wall_us else None,
         offset_us=offsets.offset_us if offsets else None,
         residual_us=middle(gaps),
         worst_residual_us=max(gaps, key=abs, default=None),
@@ -69,18 +95,15 @@ def shared_clock(cases: Sequence[Figures]) -> Clock:
     return "host" if "host" in clocks else "span" if clocks == {"span"} else "busy"
 
 
-def with_speedups(cases: list[CaseResult], by_wall: Container[str]) -> list[CaseResult]:
-    """Over eager, between valid cases only, and on one clock for a whole group.
-
-    `by_wall` has the groups whose workloads ask for wall time.
-    """
+def with_speedups(cases: list[CaseResult]) -> list[CaseResult]:
+    """Over eager, between valid cases only, and on one clock for a whole group."""
     groups: dict[str, list[CaseResult]] = {}
     for case in cases:
         if case.verdict == "valid":
             groups.setdefault(case.group, []).append(case)
     updated = {}
-    for group, members in groups.items():
-        clock: Clock = "wall" if group in by_wall else shared_clock(members)
+    for members in groups.values():
+        clock: Clock = "wall" if members[0].compare_wall else shared_clock(members)
         base = next((time_on(case, clock) for case in members if case.executor == "eager"), None)
         for case in members:
             if base and (time_us := time_on(case, clock)):

@@ -7,7 +7,7 @@ from profharness.checks import activity, bandwidth, clocks, executors, gradients
 from profharness.checks.causes import settle
 from profharness.checks.clocks import OUTLIER_SHARE
 from profharness.checks.context import Check, Context
-from profharness.checks.figures import figures_of
+from profharness.checks.figures import figures_of, kernel_times
 from profharness.checks.offsets import calibrate
 from profharness.checks.timeline import Timeline
 from profharness.model import ranges
@@ -80,6 +80,7 @@ class Judge:
             checks=outcomes,
             proof=case.evidence.proof,
             samples_us=context.times_us,
+            top_kernels=kernel_times([context.windows[place] for place in context.usable], context.timeline),
         )
 
     def slipped_the_gate(self, case: Case) -> bool:
@@ -105,7 +106,7 @@ def unmeasured(case: Case) -> CaseResult:
 
 def _identity(case: Case) -> dict[str, Any]:
     spec = case.spec
-    fields = spec.model_dump(include={"workload", "params", "pass_name", "executor", "l2"})
+    fields = spec.model_dump(include={"workload", "params", "pass_name", "executor", "l2", "compare_wall"})
     return {"id": spec.id, "group": spec.group, **fields}
 
 

@@ -62,7 +62,7 @@ class Window:
         return launches, transfers
 
 
-def _rows(frame: pd.DataFrame) -> Rows:
+def as_rows(frame: pd.DataFrame) -> Rows:
     codes = {str(name): frame[name].cat.codes for name in frame.select_dtypes("category")}
     return np.asarray(frame.assign(**codes).to_records(index=False).view(np.ndarray))
 
@@ -70,7 +70,7 @@ def _rows(frame: pd.DataFrame) -> Rows:
 class Timeline:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self._ops, self._calls = _rows(trace.ops), _rows(trace.calls)
+        self._ops, self._calls = as_rows(trace.ops), as_rows(trace.calls)
         kernels = (ranges.GATE_KERNEL, ranges.MARKER_KERNEL)
         self._gate, self._marker = (self.op_names.index(name) if name in self.op_names else -1 for name in kernels)
         self._by_start = np.argsort(self._ops["start"], kind="stable")
@@ -140,7 +140,7 @@ class Timeline:
             **dict(zip(("wide_low", "wide_high"), slices(ops, "launch", surroundings), strict=True)),
             **dict(zip(("wide_call_low", "wide_call_high"), slices(calls, "start", surroundings), strict=True)),
         }
-        return _rows(attribute(ops, steps).assign(**columns))
+        return as_rows(attribute(ops, steps).assign(**columns))
 
     def _windows(self, located: Rows) -> list[Window]:
         columns = located.dtype.names or ()

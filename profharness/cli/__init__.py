@@ -1,5 +1,6 @@
 """The command line: a thin file for each command, which imports the heavy parts only when it runs."""
 
+import gc
 import signal
 import sys
 import time
@@ -67,3 +68,5 @@ def main() -> None:
     except OSError as error:  # a full disk, a folder that may not be written
         print(f"profharness: {error}", file=sys.stderr)
         sys.exit(ProfharnessError.exit_code)
+    finally:
+        gc.freeze()  # on its way out Python would search all of pandas for garbage, for a tenth of a second

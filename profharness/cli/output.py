@@ -1,18 +1,14 @@
-"""Printing results to standard output, and progress to standard error."""
+"""Printing results to standard output."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 from rich.console import Console, RenderableType
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from profharness.cli.options import Format
-from profharness.model.messages import Message
 from profharness.model.result import Result
 from profharness.model.units import plural
 from profharness.reports.terminal import render
-from profharness.reports.text import machine_line, plain
+from profharness.reports.text import plain
 
 _WIDTH = 100
 
@@ -31,7 +27,8 @@ def show_result(result: Result, form: Format, verbose: bool, *, with_machine: bo
         print(result.model_dump_json(indent=2))
     else:
         show(render(result, with_machine=with_machine, verbose=verbose))
-        print(f"Run folder: {plain(result.path)}")
+        if result.kind != "trace":
+            print(f"Run folder: {plain(result.path)}")
 
 
 def show_plan(result: Result, form: Format) -> None:
@@ -40,54 +37,3 @@ def show_plan(result: Result, form: Format) -> None:
     else:
         print(*(plain(case.id) for case in result.cases), sep="\n")
         print(plural(len(result.cases), "case"), file=sys.stderr)
-
-
-@contextmanager
-def progress(form: Format) -> Iterator[Callable[[Message], None]]:
-    """A bar on a terminal, and a line for each case in a log."""
-    console = Console(stderr=True, highlight=False)
-    columns = (
-        BarColumn(20),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        "left",
-        TimeRemainingColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    bar = Progress(
-        *columns,
-        console=console,
-        transient=True,
-        speed_estimate_period=3600,
-        disable=not console.is_terminal,
-        redirect_stdout=False,
-    )
-    task = bar.add_task("starting", total=None)
-    cases: set[str] = set()
-    begun: set[str] = set()
-
-    def listen(message: Message) -> None:
-        if message.kind == "planned" and message.machine and form is Format.table:
-            show(machine_line(message.machine))
-        if message.kind == "planned":
-            bar.start()
-        if message.kind == "replaced":
-            cases.discard(message.case_id or "")
-        cases.update(spec.id for spec in message.specs)
-        if message.kind == "working":
-            doing = str(plain(f"{message.doing} {message.case_id or ''}"))
-            bar.update(
-                task,
-                description=doing,
-                total=len(cases),
-                completed=len(begun & cases) - (message.doing == "preparing" and message.case_id in begun),
-            )
-            if message.case_id and message.case_id not in begun and not console.is_terminal:
-                print(f"[{len(begun & cases) + 1}/{len(cases)}] {doing}", file=sys.stderr)
-            begun.add(message.case_id or "")
-
-    try:
-        yield listen
-    finally:
-        if console.is_terminal:
-            bar.stop()

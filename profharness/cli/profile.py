@@ -37,7 +37,8 @@ def command(
     verbose: options.Verbose = False,
 ) -> None:
     """Measure workloads under nsys, and say whether each number holds."""
-    from profharness.cli.output import progress, show_plan, show_result
+    from profharness.cli.output import show_plan, show_result
+    from profharness.cli.progress import progress
     from profharness.run.profiling import Interrupted, profile
 
     try:

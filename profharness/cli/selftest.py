@@ -10,7 +10,8 @@ def command(
     form: options.FormatOption = options.Format.table,
 ) -> None:
     """Run planted faults and their clean twins on this machine. Exits 1 on a miss or a false alarm."""
-    from profharness.cli.output import progress, show
+    from profharness.cli.output import show
+    from profharness.cli.progress import progress
     from profharness.reports.selftest import render_selftest
     from profharness.run.selftest import selftest
 

@@ -1,6 +1,7 @@
 """Which GPU work belongs to which range: that which the range's process launched while it was open."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,19 @@ def slices(rows: pd.DataFrame, time: str, ranges: pd.DataFrame) -> tuple[Ints, I
     return low, np.maximum(low, high)
 
 
+def sums(values: npt.NDArray[Any], low: Ints, high: Ints) -> Ints:
+    """The sum of each slice."""
+    running = np.zeros(len(values) + 1, np.int64)
+    np.cumsum(values, out=running[1:])
+    return np.asarray(running[high] - running[low])
+
+
+def places(low: Ints, high: Ints) -> Ints:
+    """The indices of all the slices, one after another."""
+    counts = high - low
+    return np.asarray(np.arange(counts.sum()) + np.repeat(high - np.cumsum(counts), counts))
+
+
 def attribute(ops: pd.DataFrame, ranges: pd.DataFrame) -> pd.DataFrame:
     """A row for each range, in the same order.
 
@@ -33,19 +47,12 @@ def attribute(ops: pd.DataFrame, ranges: pd.DataFrame) -> pd.DataFrame:
     low, high = slices(ops, "launch", ranges)
     start, end = ops["start"].to_numpy(), ops["end"].to_numpy()
     is_kernel = (ops["kind"] == "kernel").to_numpy()
-    first, last, busy = (np.zeros(len(ranges), np.int64) for _ in range(3))
-    for chunk in _chunks(high - low):
-        first[chunk], last[chunk], busy[chunk] = _extents(start, end, low[chunk], high[chunk])
-
-    def total(values: npt.NDArray[Any]) -> Ints:
-        running = np.concatenate([[0], np.cumsum(values, dtype=np.int64)])
-        return np.asarray(running[high] - running[low])
-
+    first, last, busy = _extents(ops["process"].to_numpy(), start, end, low, high)
     return pd.DataFrame(
         {
-            "kernels": total(is_kernel),
+            "kernels": sums(is_kernel, low, high),
             "operations": high - low,
-            "kernel_sum_ns": total((end - start) * is_kernel),
+            "kernel_sum_ns": sums((end - start) * is_kernel, low, high),
             "busy_ns": busy,
             "span_ns": last - first,
             "first_ns": first,
@@ -56,25 +63,56 @@ def attribute(ops: pd.DataFrame, ranges: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _extents(process: Ints, start: Ints, end: Ints, low: Ints, high: Ints) -> tuple[Ints, Ints, Ints]:
+    """First start, last end and busy time of each slice.
+
+    A seam is a place where all that was launched before has ended when the rest begins. Between two
+    seams the answer comes from running totals, so ranges that nest or are left open cost no more than
+    others. Only a slice's ragged ends are worked out row by row.
+    """
+    reached, earliest, fresh = (np.zeros(len(start), np.int64) for _ in range(3))
+    is_seam = np.ones(len(start) + 1, bool)
+    for a, b in pairwise([0, *(np.flatnonzero(np.diff(process)) + 1), len(start)]):
+        reached[a:b], earliest[a:b] = np.maximum.accumulate(end[a:b]), np.minimum.accumulate(start[a:b][::-1])[::-1]
+        is_seam[a + 1 : b] = reached[a:b][:-1] <= earliest[a + 1 : b]
+        fresh[a:b] = _fresh(start[a:b], end[a:b])
+    seams = np.flatnonzero(is_seam)
+    inner_low = np.minimum(seams[np.searchsorted(seams, low)], high)
+    inner_high = np.maximum(seams[np.searchsorted(seams, high, "right") - 1], inner_low)
+    first, last = np.full(len(low), np.iinfo(np.int64).max), np.full(len(low), np.iinfo(np.int64).min)
+    inner = inner_low < inner_high
+    first[inner], last[inner] = earliest[inner_low[inner]], reached[inner_high[inner] - 1]
+    busy = sums(fresh, inner_low, inner_high)
+    for begins, ends in ((low, inner_low), (inner_high, high)):
+        for chunk in _chunks(ends - begins):
+            found = _row_by_row(start, end, begins[chunk], ends[chunk])
+            first[chunk], last[chunk] = np.minimum(first[chunk], found[0]), np.maximum(last[chunk], found[1])
+            busy[chunk] += found[2]
+    return np.where(low < high, first, 0), np.where(low < high, last, 0), busy
+
+
+def _fresh(start: Ints, end: Ints) -> Ints:
+    """In order of start, the time that each interval adds to the union of those before it."""
+    order = np.argsort(start, kind="stable")
+    start, end = start[order], end[order]
+    np.maximum(start[1:], np.maximum.accumulate(end)[:-1], out=start[1:])
+    return np.asarray(np.maximum(end - start, 0))
+
+
 def _chunks(counts: Ints) -> Iterator[Ints]:
-    """The ranges that hold any work, in groups of bounded size: nesting multiplies the pairs."""
+    """The slices that hold any rows, in groups of bounded size."""
     occupied = np.flatnonzero(counts)
     if len(occupied):
         group = np.cumsum(counts[occupied]) // _PAIRS_AT_ONCE
         yield from np.split(occupied, np.flatnonzero(np.diff(group)) + 1)
 
 
-def _extents(start: Ints, end: Ints, low: Ints, high: Ints) -> tuple[Ints, Ints, Ints]:
-    counts = high - low
+def _row_by_row(start: Ints, end: Ints, low: Ints, high: Ints) -> tuple[Ints, Ints, Ints]:
+    counts, rows = high - low, places(low, high)
     heads = np.cumsum(counts) - counts
-    rows = np.arange(counts.sum()) + np.repeat(low - heads, counts)
     start, end = start[rows], end[rows]
     first, last = np.minimum.reduceat(start, heads), np.maximum.reduceat(end, heads)
-    # Laying the ranges end to end on one axis lets one sort and one running maximum serve them all.
+    # Laying the slices end to end on one axis lets one sort and one running maximum serve them all.
     lengths = last - first + 1
     shift = np.repeat(np.cumsum(lengths) - lengths - first, counts)
-    order = np.argsort(start + shift, kind="stable")
-    start, end = (start + shift)[order], (end + shift)[order]
-    reached = np.concatenate([[0], np.maximum.accumulate(end)[:-1]])
-    fresh = np.maximum(end - np.maximum(start, reached), 0)
-    return first, last, np.add.reduceat(fresh, heads)
+    return first, last, np.add.reduceat(_fresh(start + shift, end + shift), heads)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from profharness.model.errors import UsageError, unknown_name
-from profharness.model.record import Record
+from profharness.model.record import Record, Unbounded
 
 Severity = Literal["error", "warning", "note"]
 
@@ -46,8 +46,8 @@ class Finding(Record):
     evidence: str
     cause: str
     remedy: str
-    numbers: dict[str, float] = {}
-    bias_percent: float | None = None
+    numbers: dict[str, Unbounded] = {}
+    bias_percent: Unbounded | None = None
     """How far the fault moves the reported time, where that can be told."""
     undecided: bool = False
     """The verdict is unknown while this finding stands."""

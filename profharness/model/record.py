@@ -1,6 +1,13 @@
 """The base of every stored or exchanged record."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, ValidationError, WithJsonSchema
+
+Unbounded = Annotated[
+    float, WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["Infinity", "-Infinity", "NaN"]}]})
+]
+"""A number that may not be finite."""
 
 
 class Record(BaseModel):

@@ -14,10 +14,10 @@ from profharness.model.spec import Tracer
 if TYPE_CHECKING:
     import pandas as pd
 
-Verdict = Literal["valid", "invalid", "unknown", "failed", "skipped"]
+Verdict = Literal["valid", "invalid", "unknown", "failed", "skipped", "trace only"]
 Outcome = Literal["passed", "found", "unknown", "not checked", "not applicable"]
 Clock = Literal["span", "busy", "host", "wall"]
-EXIT_CODES: dict[Verdict, int] = {"valid": 0, "invalid": 1, "unknown": 3, "failed": 3, "skipped": 3}
+EXIT_CODES: dict[Verdict, int] = {"valid": 0, "trace only": 0, "invalid": 1, "unknown": 3, "failed": 3, "skipped": 3}
 
 
 class Tolerances(Record):
@@ -44,7 +44,14 @@ class Figures(Record):
     span_us: float | None = None
     busy_us: float | None = None
     kernel_sum_us: float | None = None
+    idle_percent: float | None = None
+    """The share of the span in which the GPU ran none of the step's work."""
     wall_us: float | None = None
+    wall_ci_us: tuple[float, float] | None = None
+    count: int | None = None
+    """In a trace, how often the range occurs. `samples` leaves out those that are not whole."""
+    range_us: float | None = None
+    """In a trace, how long the range was open on the host."""
     offset_us: float | None = None
     residual_us: float | None = None
     worst_residual_us: float | None = None
@@ -58,6 +65,32 @@ class Figures(Record):
     items_per_s: float | None = None
     compile_s: float | None = None
     peak_memory_bytes: int | None = None
+
+
+class KernelTime(Record):
+    """All launches of one kernel in one iteration. Copies, memsets and whole graphs go by their kind."""
+
+    name: str
+    launches: float
+    time_us: float
+
+
+class Work(Record):
+    """What was launched in a range."""
+
+    kernels: int
+    operations: int
+    kernel_sum_ns: int
+    busy_ns: int
+    span_ns: int
+
+
+class Iteration(Work):
+    start_ns: int
+    range_ns: int | None
+    pid: int
+    whole: bool
+    """False if the range was left open, or the trace lacks some of its work."""
 
 
 class CaseResult(Figures):
@@ -77,6 +110,12 @@ class CaseResult(Figures):
     proof: Proof | None = None
     samples_us: list[float] = []
     """The headline time of each iteration."""
+    top_kernels: list[KernelTime] = []
+    """Longest first. A run has them all, as medians; a trace has the first ten, as means."""
+    totals: Work | None = None
+    """In a trace, the sums over all of the range's instances."""
+    compare_wall: bool = False
+    """The workload asks to be compared by wall time."""
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
@@ -89,14 +128,15 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """Skipped cases do not count, unless all are skipped."""
     present = set(verdicts)
-    order: tuple[Verdict, ...] = ("invalid", "failed", "unknown", "valid", "skipped")
+    order: tuple[Verdict, ...] = ("invalid", "failed", "unknown", "trace only", "valid", "skipped")
     return next((verdict for verdict in order if verdict in present), "unknown")
 
 
 class Result(Record):
-    kind: Literal["run", "audit"] = "run"
+    kind: Literal["run", "audit", "trace"] = "run"
     path: str
     run_id: str
+    created: str | None = None
     tracer: Tracer = "nsys"
     machine: Machine
     tolerances: Tolerances
@@ -126,3 +166,9 @@ class Result(Record):
             for case in self.cases
         ]
         return pd.DataFrame(rows).set_index("id") if rows else pd.DataFrame()
+
+
+class RangeResult(Result):
+    """A trace in which one range was picked as the iteration."""
+
+    iterations: list[Iteration] = []

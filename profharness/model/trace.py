@@ -1,16 +1,18 @@
 """A tracer's record of a process, free of any one tracer's file format. Times are nanoseconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from profharness.model.run import Gpu
 
 NO_LAUNCH = -1
+PID_MASK = (1 << 24) - 1
+"""The bits of `process` that are its id on its own machine."""
 KINDS = ("kernel", "memset", "copy", "graph")
 SHAPE_COLUMNS = ("gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ")
 """Further columns of `ops`, which a parser may leave out unless it is asked for them."""
-ROLES = ("other", "launch", "transfer", "record", "wait", "sync", "load")
+ROLES = ("other", "launch", "transfer", "record", "wait", "sync", "load", "begin capture", "end capture")
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,15 @@ class Trace:
     leaves an operation; a transfer of no bytes does not.
     """
     ranges: pd.DataFrame
-    """Named intervals on the host, sorted by start: start, end, process, thread, name, domain."""
+    """Named intervals on the host, sorted by start: start, end, process, thread, name, domain.
+
+    From nsys, also `left_open`: the capture ended before the range did.
+    """
     links: pd.DataFrame
     """The stream and event of each record and wait call: process, correlation, stream, event."""
     blocking_streams: frozenset[tuple[int, int]] = frozenset()
     """Pairs of process and stream that the default stream waits for without being asked."""
     gpu: Gpu | None = None
+    marks: dict[str, int] = field(default_factory=dict)
+    """How often each named instant occurs."""
+    tracer_version: str | None = None

@@ -1,5 +1,10 @@
 """Quantities as people read them. Sizes are decimal: GB is 1e9."""
 
+import re
+from decimal import Decimal
+
+from profharness.model.errors import UsageError
+
 
 def duration(us: float) -> str:
     if abs(us) >= 1e7:
@@ -17,4 +22,15 @@ def size(count: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith(('ch', 'ss')) else 's'}"
+
+
+def bytes_from(text: str) -> int:
+    """A count of bytes as people type it: 270532608, 270_532_608, 2.7e8, 270.5MB, 256 MiB."""
+    typed = re.fullmatch(
+        r"\s*(\d[\d_]*\.?\d*(?:e\+?\d\d?)?|\d{1,3}(?:,\d{3}){2,})\s*(?:([kmgt])(i?)b|b)?\s*", text.lower()
+    )
+    if not typed:
+        raise UsageError(f"{text!r} is not a number of bytes, such as 270532608, 270.5MB or 256MiB")
+    scale = (1024 if typed[3] else 1000) ** " kmgt".index(typed[2] or " ")
+    return round(Decimal(re.sub("[_,]", "", typed[1])) * int(scale))

@@ -17,9 +17,9 @@ from profharness.model.messages import LOG_FILE, USERS_TMPDIR
 from profharness.model.result import Result, Tolerances
 from profharness.model.run import Machine, WorkerRecord, cpu_name
 from profharness.run import folder
+from profharness.run.judging import judge_recording
 from profharness.run.nsys import Nsys, find_nsys, nsys_environment
 from profharness.run.processes import contained, ending, scratch_folder, tail
-from profharness.run.validation import judge_recording
 
 _STARTUP = Path(__file__).parents[1] / "measure" / "audit" / "startup"
 # nsys runs in the scratch folder, since `%` in its working folder is a pattern, and it would mix its

@@ -90,7 +90,10 @@ def load(path: str | os.PathLike[str]) -> Recording:
             head = opened.read(1024)
             # Do not read gigabytes of something else to find that out.
             if head.strip() and not head.decode("utf-8-sig", "ignore").lstrip().startswith("{"):
-                raise UsageError(f"{file} is not a profharness run: give a folder that `profile` or `audit` made")
+                raise UsageError(
+                    f"{file} is not a profharness run: give a folder that `profile` or `audit` made. "
+                    "`validate` also takes an uncompressed .sqlite or .nsys-rep"
+                )
             data = head + opened.read()
     except FileNotFoundError:
         raise UsageError(f"{given} {'does not exist' if file == given else f'has no {RUN_FILE}'}") from None

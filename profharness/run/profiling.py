@@ -17,12 +17,13 @@ from profharness.model.result import Result
 from profharness.model.spec import Request, Sampling
 from profharness.run import folder
 from profharness.run.campaign import Campaign, Settings
+from profharness.run.judging import judge_recording
 from profharness.run.nsys import find_nsys
 from profharness.run.planning import Target, as_text, names, plan, target_name
 from profharness.run.processes import refuse_nesting
 from profharness.run.resuming import resumed
 from profharness.run.traffic import with_traffic
-from profharness.run.validation import judge_recording, tolerances_from
+from profharness.run.validation import tolerances_from
 
 
 class Interrupted(KeyboardInterrupt):

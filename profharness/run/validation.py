@@ -1,18 +1,22 @@
-"""Judging a stored run."""
+"""`validate`: a stored run or someone's trace in, a verdict out."""
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from profharness.checks.audit import judge_audit
-from profharness.checks.figures import with_speedups
-from profharness.checks.judge import Judge, unmeasured
+from profharness.checks.claims import Claim
+from profharness.checks.ranges import judge_trace
 from profharness.model.errors import UsageError
 from profharness.model.finding import checked_waivers
 from profharness.model.record import first_problem
-from profharness.model.result import CaseResult, Result, Tolerances
-from profharness.run.folder import Recording, load
+from profharness.model.result import Result, Tolerances
+from profharness.run.traces import is_trace, open_trace
+
+if TYPE_CHECKING:
+    from profharness.run.folder import Recording
 
 
 def tolerances_from(gated_us: float | None, ungated_us: float | None, percent: float | None) -> Tolerances:
@@ -24,45 +28,31 @@ def tolerances_from(gated_us: float | None, ungated_us: float | None, percent: f
 
 
 def validate(
-    run: str | os.PathLike[str] | Recording,
+    run: "str | os.PathLike[str] | Recording",
     *,
     tolerance_us: float | None = None,
     ungated_tolerance_us: float | None = None,
     tolerance_percent: float | None = None,
     waive: Mapping[str, str] | None = None,
+    range_name: str | None = None,
+    expect_us: float | None = None,
+    iobytes: int | str | None = None,
+    nsys: str | os.PathLike[str] | None = None,
 ) -> Result:
-    """Judge a run from its files alone, with no torch and no GPU."""
+    """Judge a run folder, or anyone's `.sqlite` or `.nsys-rep`, with no torch and no GPU.
+
+    The last four arguments are for a trace: the range that is the iteration, what someone claims of it,
+    and the nsys that exports a report.
+    """
     tolerances = tolerances_from(tolerance_us, ungated_tolerance_us, tolerance_percent)
     waivers = checked_waivers(waive or {})
-    return judge_recording(run if isinstance(run, Recording) else load(run), tolerances, waivers)
+    if isinstance(run, str | os.PathLike) and is_trace(Path(run)):
+        claim = Claim.of(expect_us, iobytes)
+        return judge_trace(open_trace(Path(run), nsys), str(run), range_name, claim, tolerances, waivers)
+    from profharness.run.folder import Recording, load  # a trace should not wait for these imports
+    from profharness.run.judging import judge_recording
 
-
-def judge_recording(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> Result:
-    run = recording.run
-    if run.audit:
-        cases = judge_audit(run.audit, recording.trace(1), tolerances, waivers)
-    else:
-        cases = _judge_cases(recording, tolerances, waivers)
-    return Result(
-        kind="audit" if run.audit else "run",
-        path=str(recording.folder),
-        run_id=run.id,
-        tracer=run.tracer,
-        machine=run.machine,
-        tolerances=tolerances,
-        cases=cases,
-        remarks=run.remarks,
-    )
-
-
-def _judge_cases(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> list[CaseResult]:
-    run = recording.run
-    judged: dict[str, CaseResult] = {}
-    for number in {case.worker for case in run.cases if case.status == "measured"}:  # one trace in memory at a time
-        worker = run.worker(number)
-        judge = Judge(run, worker, recording.trace(worker.number) if worker else None, tolerances)
-        judged |= {case.spec.id: judge.judge(case, waivers) for case in run.cases if case.worker == number}
-    return with_speedups(
-        [judged.get(case.spec.id) or unmeasured(case) for case in run.cases],
-        {case.spec.group for case in run.cases if case.spec.compare_wall},
-    )
+    recording = run if isinstance(run, Recording) else load(run)
+    if (range_name, expect_us, iobytes) != (None, None, None):
+        raise UsageError(f"--range, --expect-us and --iobytes are for a trace, and {recording.folder} is a run")
+    return judge_recording(recording, tolerances, waivers)

@@ -1,0 +1,50 @@
+"""The NVTX ranges and marks of an nsys export."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sqlite_utils import Database
+
+from profharness.parsers.frames import THREAD_BITS, categorical, sorted_frame, split_thread
+from profharness.parsers.sqlite_export import columns_of, read_integers
+
+_EVENTS = "NVTX_EVENTS"
+_RANGES = "eventType in (59, 60, 70, 71)"  # push/pop and start/end, from the API and from .nvtxt files
+_MARKS = "eventType in (34, 65)"
+_DOMAINS = "eventType = 75"
+
+
+def _texts(db: Database, select: str, rest: str) -> list[Any]:
+    """Rows that end in an event's name, which it has either as its own text or as a registered string."""
+    present, name = columns_of(db, _EVENTS), "text"
+    if "textId" in present and db["StringIds"].exists():
+        name += ", (select value from StringIds where id = textId)"
+    query = f"select {select} cast(coalesce({name}, '') as text) as name from {_EVENTS} where {rest}"
+    return db.execute(query).fetchall() if present else []
+
+
+def _capture_ends(db: Database) -> np.ndarray:
+    """nsys closes an open range at the capture's duration; 2026.1 at its stop time instead."""
+    ends = read_integers(db, "ANALYSIS_DETAILS", {"duration": "duration", "stop": "stopTime"})
+    return np.concatenate([ends["duration"], ends["stop"]])
+
+
+def read_ranges(db: Database) -> pd.DataFrame:
+    columns = {"start": "start", "end": "end", "thread": "globalTid", "domain": "ifnull(domainId, 0)"}
+    ranges: dict[str, Any] = read_integers(db, _EVENTS, columns, _RANGES)
+    names = [name for (name,) in _texts(db, "", f"{_RANGES} order by rowid")]
+    ranges["name"] = categorical(np.arange(len(names)), names)
+    ranges["process"], ranges["thread"] = split_thread(ranges["thread"])
+    ranges["left_open"] = np.isin(ranges["end"], [-1, *_capture_ends(db)])
+    ranges["end"][ranges["end"] == -1] = np.iinfo(np.int64).max
+    # A domain's id means something only within its process.
+    known = {(pid, each): name for pid, each, name in _texts(db, f"globalTid >> {THREAD_BITS}, domainId,", _DOMAINS)}
+    (by_process, processes), (by_id, ids) = pd.factorize(ranges["process"]), pd.factorize(ranges["domain"])
+    labels = [known.get((pid, each), f"domain {each}" if each else "") for pid in processes for each in ids]
+    ranges["domain"] = categorical(by_process * len(ids) + by_id, labels)
+    return sorted_frame(ranges, "start")
+
+
+def read_marks(db: Database) -> dict[str, int]:
+    return {name: count for count, name in _texts(db, "count(*),", f"{_MARKS} group by name")}

@@ -1,0 +1,104 @@
+"""What happened in every range of a trace, worked out for all of them at once."""
+
+import numpy as np
+import pandas as pd
+
+from profharness.model.attribution import Ints, attribute, slices, sums
+from profharness.model.trace import NO_LAUNCH, Trace
+
+
+def range_facts(trace: Trace, ranges: pd.DataFrame) -> pd.DataFrame:
+    """`ranges` with the columns of `attribute`, and these:
+
+    syncs and loads, counts of such calls; lost, launches with no work and work with no launch; cut, launches
+    whose work came after the capture's end; unanswered_transfers; signature, equal for ranges that ran the
+    same operations; own_overlap_ns and other_overlap_ns, work of its own and of other processes that it did
+    not launch and that ran on its GPUs during its span; and whole.
+    """
+    facts = pd.concat([ranges.reset_index(drop=True), attribute(trace.ops, ranges)], axis=1)
+    calls = slices(trace.calls, "start", ranges)
+    role = trace.calls["role"]
+    silent, late, orphans = _mismatches(trace, ranges)
+    launch, transfer = (role == "launch").to_numpy(), (role == "transfer").to_numpy()
+    names = trace.ops["name"].cat
+    hashes = np.array([hash(name) for name in names.categories], np.int64)
+    own_ns, other_ns = _overlaps(trace.ops, facts)
+    facts = facts.assign(
+        syncs=sums((role == "sync").to_numpy(), *calls),
+        loads=sums((role == "load").to_numpy(), *calls),
+        lost=sums(silent & launch & ~late, *calls) + orphans,
+        cut=sums(silent & (launch | transfer) & late, *calls),
+        unanswered_transfers=sums(silent & transfer & ~late, *calls),
+        signature=sums(hashes[names.codes], facts["low"].to_numpy(), facts["high"].to_numpy()),
+        own_overlap_ns=own_ns,
+        other_overlap_ns=other_ns,
+    )
+    return facts.assign(whole=~facts["left_open"] & (facts["lost"] + facts["cut"] == 0))
+
+
+def _rows_of(frame: pd.DataFrame, process: int) -> slice:
+    return slice(*np.searchsorted(frame["process"].to_numpy(), [process, process + 1]))
+
+
+def _mismatches(trace: Trace, ranges: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, Ints]:
+    """For each call, whether it left no work, and whether it came after the last that did. For each range, the
+    operations that it may have launched, though their calls are missing."""
+    silent, late = np.zeros((2, len(trace.calls)), bool)
+    orphans = np.zeros(len(ranges), np.int64)
+    for process in pd.unique(ranges["process"]):
+        rows = _rows_of(trace.calls, process)
+        calls, ops = trace.calls[rows], trace.ops[_rows_of(trace.ops, process)]
+        # While a graph is captured, a launch only adds a node to it.
+        begun, ended = ((calls["role"] == f"{edge} capture").to_numpy().cumsum() for edge in ("begin", "end"))
+        silent[rows] = ~np.isin(calls["correlation"], ops["correlation"]) & (begun <= ended)
+        launched = ops["launch"].to_numpy()
+        if len(ops) and launched[-1] != NO_LAUNCH:
+            late[rows] = calls["start"] > launched[-1]
+        mine = (ranges["process"] == process).to_numpy()
+        orphans[mine] = _orphans(ops[launched == NO_LAUNCH], calls, ranges[mine])
+    return silent, late, orphans
+
+
+def _orphans(unlaunched: pd.DataFrame, calls: pd.DataFrame, ranges: pd.DataFrame) -> Ints:
+    """Correlation ids rise with time, so a missing call lay between its neighbours.
+
+    One below them all came before the capture. Page migrations have no id, and no call.
+    """
+    if unlaunched.empty:
+        return np.zeros(len(ranges), np.int64)
+    known = calls[calls["correlation"] > 0].sort_values("correlation")
+    ids, starts = known["correlation"].to_numpy(), known["start"].to_numpy()
+    unlaunched = unlaunched[unlaunched["correlation"] > (ids[0] if len(ids) else 0)]
+    place = np.searchsorted(ids, unlaunched["correlation"])
+    earliest = np.concatenate([[0], starts])[place]
+    latest = np.minimum(np.concatenate([starts, [np.iinfo(np.int64).max]])[place], unlaunched["start"])
+    begun = np.searchsorted(np.sort(earliest), ranges["end"])
+    return np.asarray(np.maximum(begun - np.searchsorted(np.sort(latest), ranges["start"], "right"), 0))
+
+
+def _running_ns(ops: pd.DataFrame, first: Ints, last: Ints) -> Ints:
+    """The operations' time inside each interval, added up."""
+    total = np.zeros(len(first), np.int64)
+    for column, sign in (("start", 1), ("end", -1)):
+        moments = np.sort(ops[column].to_numpy(), kind="stable")
+        before, within = np.searchsorted(moments, first), np.searchsorted(moments, last)
+        total += sign * (within * last - before * first - sums(moments, before, within))
+    return total
+
+
+def _overlaps(ops: pd.DataFrame, facts: pd.DataFrame) -> tuple[Ints, Ints]:
+    own, other = np.zeros((2, len(facts)), np.int64)
+    if all(ops[column].nunique() <= 1 for column in ("process", "stream")):
+        return own, other
+    low, high, first, last = (facts[name].to_numpy() for name in ("low", "high", "first_ns", "last_ns"))
+    lengths = (ops["end"] - ops["start"]).to_numpy()
+    for device in pd.unique(ops["device"]):
+        is_here = (ops["device"] == device).to_numpy()
+        here, launched_ns = ops.loc[is_here, ["process", "start", "end"]], sums(lengths * is_here, low, high)
+        other += np.where(launched_ns > 0, _running_ns(here, first, last), 0)
+        for process, theirs in here.groupby("process"):
+            mine = (launched_ns > 0) & (facts["process"] == process).to_numpy()
+            running_ns = _running_ns(theirs, first[mine], last[mine])
+            own[mine] += running_ns - launched_ns[mine]
+            other[mine] -= running_ns
+    return own, other

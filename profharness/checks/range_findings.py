@@ -1,0 +1,116 @@
+"""The checks that need only a trace, for the instances of one range."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from profharness.checks import activity, stability
+from profharness.checks.timeline import Rows
+from profharness.model.finding import Finding
+from profharness.model.trace import NO_LAUNCH
+from profharness.model.units import duration, plural
+
+ALWAYS = ("missing-activity", "foreign-work", "compile-in-loop", "unstable-kernels", "drift", "noisy", "hidden-sync")
+WHEN_PICKED = ("empty-step", "escaped-work", "host-bound")
+_FEWEST_FOR_SPREAD = 10
+_OVERLAP_SHARE = 0.05  # with dependent launches, neighbours on one stream overlap a little
+
+
+def findings_of(every: Rows, used: Rows, *, picked: bool) -> Iterator[Finding]:
+    """`every` has the facts of all instances, and `used` of those that the figures come from.
+
+    A range that nobody picked need not be an iteration, so nothing about it is an error.
+    """
+    lost = every["lost"]
+    if picked:  # a transfer of no bytes leaves no record, but then it does so every time
+        lost = lost + every["unanswered_transfers"] - every["unanswered_transfers"].min()
+        yield from activity.mostly_empty(int((every["operations"] + lost + every["cut"] == 0).sum()), len(every))
+    yield from activity.missing_activity(lost.tolist())
+    yield from _cut(every, picked)
+    if used["operations"].any():
+        yield from _foreign_work(used, picked)
+        yield from _loads(used, picked)
+        yield from _unsteady(used)
+        yield from _syncs(used)
+
+
+def _cut(every: Rows, picked: bool) -> Iterator[Finding]:
+    if cut := int(np.count_nonzero(every["cut"])):
+        yield Finding(
+            id="missing-activity",
+            severity="warning",
+            undecided=picked and not every["whole"].any(),
+            evidence=f"The last {plural(int(every['cut'].sum()), 'launch')} of {cut} of {len(every)} instances left "
+            "no GPU work in the trace. Such instances count in the medians only if there are no others.",
+            cause="The capture ended before the GPU had caught up.",
+            remedy="Synchronise before the capture stops.",
+            numbers={"instances": cut},
+        )
+
+
+def _foreign_work(used: Rows, picked: bool) -> Iterator[Finding]:
+    """A program may overlap its own ranges on purpose. It has no such say over another process."""
+    for column, ours in (("other_overlap_ns", False), ("own_overlap_ns", True)):
+        shared = used[column][used[column] > _OVERLAP_SHARE * used["busy_ns"]]
+        if len(shared):
+            often, foreign_us = len(shared) > activity.FOREIGN_SHARE * len(used), float(np.median(shared)) / 1e3
+            yield Finding(
+                id="foreign-work",
+                severity="error" if picked and often and not ours else "warning",
+                evidence=f"In {len(shared)} of {len(used)} instances, {duration(foreign_us)} of work that the range "
+                "did not launch runs on the same GPU during its span.",
+                cause=f"{'Work from outside the range' if ours else 'Another process'} competes with it for the GPU.",
+                remedy="To time it alone, synchronise before and after it." if ours else "Give each process a GPU.",
+                numbers={"foreign_us": foreign_us, "iterations": len(shared)},
+            )
+            return
+
+
+def _loads(used: Rows, picked: bool) -> Iterator[Finding]:
+    """Each process's first instance may well be its warm-up."""
+    if not used["loads"].any():
+        return
+    later = np.delete(used["loads"], np.unique(used["process"], return_index=True)[1])
+    if loading := int(np.count_nonzero(later)):
+        yield Finding(
+            id="compile-in-loop",
+            severity="error" if picked and loading > activity.FOREIGN_SHARE * len(used) else "warning",
+            evidence=f"New GPU code is loaded in {loading} of the {len(later)} instances after the first.",
+            cause="A compiler or an autotuner is still at work, and its time is in those instances.",
+            remedy="Warm up until nothing compiles. TORCH_LOGS=recompiles says why Dynamo does.",
+            numbers={"iterations": loading},
+        )
+
+
+def _unsteady(used: Rows) -> Iterator[Finding]:
+    kinds = Counter(used["signature"].tolist()).most_common()
+    if len(kinds) > 1:
+        usual, other = (int(used["operations"][used["signature"] == each][0]) for each, _ in kinds[:2])
+        yield Finding(
+            id="unstable-kernels",
+            severity="warning",
+            evidence=f"{kinds[0][1]} of {len(used)} instances run the same {plural(usual, 'operation')}; others run "
+            f"{other if other != usual else 'different ones'}.",
+            cause="The instances do not all do the same work, and the median describes only the usual one.",
+            remedy="Leave warm-up out of the capture, and give each kind of step a name of its own.",
+            numbers={"usual_iterations": kinds[0][1], "iterations": len(used)},
+        )
+    if len(used) >= _FEWEST_FOR_SPREAD:
+        busy_us = (used["busy_ns"] / 1e3).tolist()
+        advice = {"remedy": "Capture more iterations of a steady state, on an idle machine."}
+        for finding in (*stability.drift(busy_us), *stability.noisy(busy_us)):
+            yield finding.model_copy(update=advice)
+
+
+def _syncs(used: Rows) -> Iterator[Finding]:
+    if waiting := int(np.count_nonzero(used["syncs"][used["start"] != NO_LAUNCH])):  # any whole program waits
+        yield Finding(
+            id="hidden-sync",
+            severity="note",
+            evidence=f"{waiting} of {len(used)} instances wait for the GPU.",
+            cause="The range synchronises, or reads a result on the host as .item() does. The GPU then idles until "
+            "the next launch.",
+            remedy="If the wait is not there for a timer, keep the value on the GPU.",
+            numbers={"iterations": waiting},
+        )

@@ -1,0 +1,59 @@
+"""What the ranges of someone's trace are called, and which of them a user means."""
+
+import re
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+
+from profharness.model.errors import UsageError, unknown_name
+from profharness.model.trace import NO_LAUNCH, Trace
+
+WHOLE = "(whole trace)"
+_NUMBERING = re.compile(r", (?:stashed seq|seq|op_id) = \d+")  # torch's emit_nvtx makes each name unique
+_MOST_LISTED = 2000
+
+
+def named_ranges(trace: Trace, wanted: str | None) -> pd.DataFrame:
+    """The trace's ranges, or those that `wanted` picks, with the id of the case that each belongs to in `id`."""
+    ranges = trace.ranges if len(trace.ranges) else _one_for_each_process(trace)
+    domains, names = ranges["domain"].cat, ranges["name"].cat
+    codes, pairs = pd.factorize(domains.codes.to_numpy(np.int64) * len(names.categories) + names.codes.to_numpy())
+    in_domain, of_name = np.divmod(pairs, max(len(names.categories), 1))
+    labels = list(zip(domains.categories[in_domain].tolist(), names.categories[of_name].tolist(), strict=True))
+    if wanted is None:
+        merged, ids = pd.factorize(np.array([_id(domain, _NUMBERING.sub("", name)) for domain, name in labels], object))
+        return ranges.assign(id=pd.Categorical.from_codes(merged[codes], pd.Index(ids)))
+    name, chosen = _pick(labels, wanted, trace)
+    picked = ranges[np.isin(codes, chosen)]
+    return picked.assign(id=pd.Categorical([name] * len(picked)))
+
+
+def _id(domain: str, name: str) -> str:
+    return f"{domain}:{name}" if domain else name or "(unnamed)"
+
+
+def _pick(labels: list[tuple[str, str]], wanted: str, trace: Trace) -> tuple[str, list[int]]:
+    plain = [(domain, _NUMBERING.sub("", name)) for domain, name in labels]
+    ids = [_id(*each) for each in plain]
+    # nsys writes the default domain's ranges as `:name`.
+    for reading in (ids, [_id(*each) for each in labels], [":".join(each) for each in plain], [n for _, n in plain]):
+        if chosen := [place for place, each in enumerate(reading) if each == wanted]:
+            found = sorted({ids[place] for place in chosen})
+            if len(found) > 1:
+                raise UsageError(f"several domains have a range {wanted!r}: choose {' or '.join(found)}")
+            return found[0], chosen
+    if chosen := [place for place, each in enumerate(ids) if fnmatchcase(each, wanted)]:
+        return wanted, chosen
+    if wanted in trace.marks:
+        raise UsageError(f"{wanted!r} is an NVTX mark, which has no duration: --range takes a range")
+    if trace.ranges.empty:
+        raise UsageError(f"the trace has no NVTX ranges, so none is called {wanted!r}")
+    raise unknown_name("range", wanted, list(dict.fromkeys(ids))[:_MOST_LISTED])
+
+
+def _one_for_each_process(trace: Trace) -> pd.DataFrame:
+    processes = pd.unique(trace.ops["process"] if len(trace.ops) else trace.calls["process"])
+    frame = pd.DataFrame({"process": processes if len(processes) else [0], "name": WHOLE, "domain": ""})
+    frame = frame.assign(thread=0, start=NO_LAUNCH, end=np.iinfo(np.int64).max, left_open=False)
+    return frame.astype({"name": "category", "domain": "category"})

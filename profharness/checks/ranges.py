@@ -1,0 +1,205 @@
+"""Judging someone else's trace: a case for each name of range. It has no second clock, so none is ever valid."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from statistics import median, median_low
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from profharness.checks import range_findings
+from profharness.checks.causes import settle
+from profharness.checks.claims import Claim, check_bytes, check_time
+from profharness.checks.figures import idle_percent, spread_of
+from profharness.checks.range_facts import range_facts
+from profharness.checks.range_names import named_ranges
+from profharness.checks.range_sample import Sample
+from profharness.checks.timeline import Rows, as_rows
+from profharness.model.attribution import places
+from profharness.model.errors import UsageError
+from profharness.model.finding import Finding
+from profharness.model.result import (
+    CaseResult,
+    Figures,
+    Iteration,
+    KernelTime,
+    Outcome,
+    RangeResult,
+    Result,
+    Tolerances,
+    Work,
+    verdict_of,
+)
+from profharness.model.run import Machine
+from profharness.model.trace import NO_LAUNCH, PID_MASK, Trace
+from profharness.model.units import plural
+
+_TOP_KERNELS = 10
+_NO_ACTIVITY = Finding(
+    id="missing-activity",
+    severity="warning",
+    undecided=True,
+    evidence="The trace has no GPU activity at all.",
+    cause="No GPU was used, CUDA was not traced, or nsys could not attach to it.",
+    remedy="Trace with `nsys profile -t cuda,nvtx`, using an nsys at least as new as the driver.",
+)
+
+
+def judge_trace(
+    trace: Trace, path: str, wanted: str | None, claim: Claim, tolerances: Tolerances, waivers: Mapping[str, str]
+) -> Result:
+    ranges = named_ranges(trace, wanted)
+    ids = list(ranges["id"].cat.categories)
+    if claim and len(ids) > 1:
+        raise UsageError(f"the trace has {len(ids)} names of range: say with --range which one the claim is about")
+    facts = as_rows(range_facts(trace, ranges))
+    facts = facts[np.argsort(facts["id"], kind="stable")]
+    judge = _RangeJudge(trace, claim, tolerances, waivers, picked=bool(claim) or wanted is not None)
+    bounds = pairwise(np.searchsorted(facts["id"], np.arange(len(ids) + 1)))
+    cases = [judge.case(name, facts[low:high]) for name, (low, high) in zip(ids, bounds, strict=True)]
+    versions = {"nsys": trace.tracer_version} if trace.tracer_version else {}
+    fields: dict[str, Any] = {
+        "kind": "trace",
+        "path": path,
+        "run_id": "",
+        "machine": Machine(device="cuda", cpu="", gpu=trace.gpu, versions=versions),
+        "tolerances": tolerances,
+        "cases": sorted(cases, key=lambda case: -case.totals.busy_ns if case.totals else 0),
+        "remarks": list(_remarks(trace, facts, judge.picked)),
+    }
+    return Result(**fields) if wanted is None else RangeResult(**fields, iterations=_iterations(facts))
+
+
+class _RangeJudge:
+    def __init__(
+        self, trace: Trace, claim: Claim, tolerances: Tolerances, waivers: Mapping[str, str], *, picked: bool
+    ) -> None:
+        self._trace, self._claim, self._tolerances, self._waivers = trace, claim, tolerances, waivers
+        self.picked = picked
+        self._names, self._codes = list(trace.ops["name"].cat.categories), trace.ops["name"].cat.codes.to_numpy()
+        self._lengths = (trace.ops["end"] - trace.ops["start"]).to_numpy()
+
+    def case(self, name: str, every: Rows) -> CaseResult:
+        used = every[every["whole"]] if every["whole"].any() else every
+        figures: dict[str, Any] = _figures(used) | {"count": len(every)}
+        findings = [_NO_ACTIVITY]
+        checks: dict[str, Outcome] = {}
+        if len(self._codes):
+            findings = list(range_findings.findings_of(every, used, picked=self.picked))
+            checks = dict.fromkeys(range_findings.ALWAYS + range_findings.WHEN_PICKED * self.picked, "passed")
+        if self.picked and figures["busy_us"]:
+            findings += self._looked_into(used, figures, checks)
+        elif self._claim and not findings:
+            raise UsageError(f"most instances of {name!r} hold no GPU time to check a claim against")
+        checks |= {each.id: "unknown" if each.undecided else "found" for each in findings}
+        findings = settle(findings, self._waivers)
+        verdict = verdict_of(findings)
+        return CaseResult(
+            **figures,
+            id=name,
+            group=name,
+            workload=name,
+            pass_name="step",
+            executor="trace",
+            verdict="trace only" if verdict == "valid" else verdict,
+            findings=findings,
+            checks={"clock-disagreement": "not checked", **checks},
+            top_kernels=self._top_kernels(used),
+            totals=Work(**{field: int(every[field].sum()) for field in Work.model_fields}),
+            reported_us=self._claim.time_us,
+            io_bytes=self._claim.io_bytes,
+        )
+
+    def _looked_into(self, used: Rows, figures: dict[str, Any], checks: dict[str, Outcome]) -> list[Finding]:
+        """The findings of the picked range and of the claim. Adds to `figures` and `checks`."""
+        sample, claim, gpu = Sample(self._trace, used), self._claim, self._trace.gpu
+        findings = list(sample.findings(figures["span_us"]))
+        if claim.time_us:
+            figures["summary"], found = check_time(
+                claim.time_us, Figures(**figures), sample.waiting_us, self._tolerances
+            )
+            findings += found
+        if claim.io_bytes:
+            figures["bandwidth_gbps"] = claim.io_bytes / figures["busy_us"] / 1e3
+            if gpu and gpu.peak_bytes_per_s:
+                together = {
+                    "peak_bytes_per_s": gpu.peak_bytes_per_s * sample.gpus,
+                    "l2_bytes": gpu.l2_bytes * sample.gpus,
+                }
+                gpu = gpu.model_copy(update=together)
+                figures["peak_percent"] = figures["bandwidth_gbps"] * 1e11 / together["peak_bytes_per_s"]
+                checks |= {"above-peak": "passed", "cache-resident": "passed"}
+            findings += check_bytes(claim.io_bytes, min(figures["busy_us"], claim.time_us or np.inf), gpu)
+        return findings
+
+    def _top_kernels(self, used: Rows) -> list[KernelTime]:
+        """Where instances overlap, an operation counts once."""
+        if not used["operations"].any():
+            return []
+        order = np.argsort(used["low"], kind="stable")
+        high = np.maximum.accumulate(used["high"][order])
+        low = np.maximum(used["low"][order], np.concatenate([[0], high[:-1]]))
+        rows = slice(low[0], high[0]) if len(used) == 1 else places(low, high)
+        launches, times_ns = np.bincount(self._codes[rows]), np.bincount(self._codes[rows], self._lengths[rows])
+        present = np.flatnonzero(launches)
+        return [
+            KernelTime(
+                name=self._names[each], launches=launches[each] / len(used), time_us=times_ns[each] / len(used) / 1e3
+            )
+            for each in present[np.argsort(-times_ns[present], kind="stable")[:_TOP_KERNELS]]
+        ]
+
+
+def _timed_on_host(rows: Rows) -> Rows:
+    return np.asarray(~rows["left_open"] & (rows["start"] != NO_LAUNCH))
+
+
+def _figures(used: Rows) -> dict[str, Any]:
+    busy_us, span_us, kernel_sum_us = ((used[name] / 1e3).tolist() for name in ("busy_ns", "span_ns", "kernel_sum_ns"))
+    lengths = (used["end"] - used["start"])[_timed_on_host(used)].tolist()
+    return {
+        "clock": "busy",
+        **spread_of(busy_us),
+        "samples_us": busy_us,
+        "busy_us": median(busy_us),
+        "span_us": median(span_us),
+        "kernel_sum_us": median(kernel_sum_us),
+        "idle_percent": idle_percent(median(busy_us), median(span_us)),
+        "kernels": median_low(used["kernels"].tolist()),
+        "range_us": median(lengths) / 1e3 if lengths else None,
+    }
+
+
+def _iterations(facts: Rows) -> list[Iteration]:
+    return [
+        Iteration(
+            **dict(zip(Work.model_fields, work, strict=True)),
+            start_ns=max(start, 0),
+            range_ns=end - start if timed else None,
+            pid=process & PID_MASK,
+            whole=whole,
+        )
+        for (*work, start, end, process, whole), timed in zip(
+            facts[[*Work.model_fields, "start", "end", "process", "whole"]].tolist(), _timed_on_host(facts), strict=True
+        )
+    ]
+
+
+def _remarks(trace: Trace, facts: Rows, picked: bool) -> Iterator[str]:
+    ops = trace.ops
+    processes, gpus = len(pd.unique(ops["process"])), len(pd.unique(ops["device"]))
+    if processes > 1 or gpus > 1:
+        yield f"The trace has GPU work of {plural(processes, 'process')} on {plural(gpus, 'GPU')}. Names are pooled."
+    if trace.ranges.empty:
+        yield "The trace has no NVTX ranges, so all of a process's work is one instance."
+    if left_open := int(facts["left_open"].sum()):
+        yield f"Left open, and so running to the end of the capture: {plural(left_open, 'range')}."
+    if graphs := int((ops["kind"] == "graph").sum()):
+        yield (
+            f"{plural(graphs, 'CUDA graph launch')} traced as a whole: each counts as busy time and as no kernel. "
+            "nsys shows the kernels with --cuda-graph-trace=node."
+        )
+    ordered = facts[np.lexsort([facts["start"], facts["process"]])] if picked else facts[:0]
+    if ((ordered["start"][1:] < ordered["end"][:-1]) & (np.diff(ordered["process"]) == 0)).any():
+        yield "Some instances are open at once, and what their process launches meanwhile counts in each."

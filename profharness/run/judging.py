@@ -1,0 +1,38 @@
+"""Judging a stored run, worker by worker."""
+
+from collections.abc import Mapping
+
+from profharness.checks.audit import judge_audit
+from profharness.checks.figures import with_speedups
+from profharness.checks.judge import Judge, unmeasured
+from profharness.model.result import CaseResult, Result, Tolerances
+from profharness.run.folder import Recording
+
+
+def judge_recording(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> Result:
+    run = recording.run
+    if run.audit:
+        cases = judge_audit(run.audit, recording.trace(1), tolerances, waivers)
+    else:
+        cases = _judge_cases(recording, tolerances, waivers)
+    return Result(
+        kind="audit" if run.audit else "run",
+        path=str(recording.folder),
+        run_id=run.id,
+        created=run.created,
+        tracer=run.tracer,
+        machine=run.machine,
+        tolerances=tolerances,
+        cases=cases,
+        remarks=run.remarks,
+    )
+
+
+def _judge_cases(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> list[CaseResult]:
+    run = recording.run
+    judged: dict[str, CaseResult] = {}
+    for number in {case.worker for case in run.cases if case.status == "measured"}:  # one trace in memory at a time
+        worker = run.worker(number)
+        judge = Judge(run, worker, recording.trace(worker.number) if worker else None, tolerances)
+        judged |= {case.spec.id: judge.judge(case, waivers) for case in run.cases if case.worker == number}
+    return with_speedups([judged.get(case.spec.id) or unmeasured(case) for case in run.cases])

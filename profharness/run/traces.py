@@ -1,0 +1,67 @@
+"""Opening a trace that some other program made."""
+
+import os
+import re
+from pathlib import Path
+
+from profharness.model.errors import SetupError, UsageError
+from profharness.model.trace import Trace
+from profharness.parsers.nsys import read_trace
+from profharness.parsers.sqlite_export import MAGIC
+
+_REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
+_TRAILER_BYTES = 1 << 16
+
+
+def _head(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_REPORT_MAGIC))
+    except OSError:  # a folder, or something that `load` will complain of
+        return b""
+
+
+def is_trace(path: Path) -> bool:
+    return _head(path).startswith((MAGIC, _REPORT_MAGIC))
+
+
+def open_trace(path: Path, nsys: str | os.PathLike[str] | None) -> Trace:
+    if _head(path) != _REPORT_MAGIC:
+        return read_trace(path, blocks=False)
+    from profharness.run.nsys import find_nsys, nsys_environment  # only a report pays for these imports
+    from profharness.run.processes import contained, scratch_folder, tail
+
+    try:
+        tool = find_nsys(nsys)
+    except SetupError as error:
+        raise SetupError(f"{path} is a report, which only nsys can export, and {error}") from None
+    with scratch_folder() as scratch:
+        # The export is raw, so it stays in the private folder. The link keeps the user's file name from nsys.
+        (scratch / "trace.nsys-rep").symlink_to(path.resolve())
+        command = [str(tool.path), "export", "--type=sqlite", "--quiet=true", "--output=trace.sqlite", "trace.nsys-rep"]
+        with (
+            (scratch / "log").open("wb") as log,
+            contained(command, log, scratch, nsys_environment(scratch)) as process,
+        ):
+            failed = process.wait()
+        if failed or not (scratch / "trace.sqlite").exists():
+            raise _refusal(path, tool.version, tail(scratch / "log", 1))
+        return read_trace(scratch / "trace.sqlite", blocks=False)
+
+
+def _refusal(path: Path, installed: str, said: str) -> UsageError:
+    """What nsys says of a newer report varies, and seldom names the cause. The report's trailer has its version."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TRAILER_BYTES))
+        versions = re.findall(rb"(20\d\d(?:\.\d+){3}):", file.read())
+    made_by = versions[-1].decode() if versions else "0"
+    if _numbers(made_by) > _numbers(installed):
+        return UsageError(
+            f"{path} was made by nsys {made_by}, which is newer than the installed {installed}. Pass a newer one "
+            "with --nsys, or run `nsys export --type sqlite` where the report was made and validate that file"
+        )
+    return UsageError(f"nsys {installed} cannot export {path}, which may be truncated or damaged. It said: {said}")
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)[:3]]

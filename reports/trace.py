@@ -1,0 +1,102 @@
+"""Someone else's trace, for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import RenderableType
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from profharness.model.result import CaseResult, Iteration, RangeResult, Result
+from profharness.model.units import plural, size
+from profharness.reports.text import kernel_name, number, one_line, plain
+
+_WIDTH = 100
+_MOST_NAMES = 40
+_DIM = Style(dim=True)
+
+
+def trace_line(result: Result) -> RenderableType:
+    gpu, version = result.machine.gpu, result.machine.versions.get("nsys")
+    peak = f", peak {gpu.peak_bytes_per_s / 1e9:.0f} GB/s" if gpu and gpu.peak_bytes_per_s else ""
+    return plain(f"{gpu.name if gpu else 'GPU not named'}{peak}{f' (nsys {version})' if version else ''}", "bold")
+
+
+def is_picked(result: Result) -> bool:
+    return isinstance(result, RangeResult) or len(result.cases) == 1
+
+
+def _lines(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table whose first column is text. There may be 100,000 rows, which would take rich's minutes."""
+    widths = [max(map(cell_len, column)) for column in zip(headers, *rows, strict=True)]
+    widths[0] = min(widths[0], max(_WIDTH - sum(widths[1:]) - 2 * len(widths[1:]), 10))
+
+    def line(cells: Sequence[str]) -> str:
+        first = cells[0] if cell_len(cells[0]) <= widths[0] else set_cell_size(cells[0], widths[0] - 1) + "…"
+        return "  ".join([set_cell_size(first, widths[0]), *map(str.rjust, cells[1:], widths[1:])])
+
+    return [line(headers), "─" * cell_len(line(headers)), *map(line, rows)]
+
+
+def _beneath(case: CaseResult, kernels: int, with_findings: bool) -> Iterator[str]:
+    for each in case.top_kernels[:kernels]:
+        yield f"  {number(each.time_us):>9} us {round(each.launches, 2):>7g} x {one_line(kernel_name(each.name))}"
+    if with_findings and case.findings:
+        yield f"  {', '.join(dict.fromkeys(finding.id for finding in case.findings))}"
+
+
+def _names(cases: Sequence[CaseResult], picked: bool) -> Segments:
+    headers = ["range", "count", "host us", "span", "busy", "kernel sum", "idle %", "kernels"]
+    rows = [
+        [
+            one_line(case.id),
+            str(case.count),
+            *map(number, (case.range_us, case.span_us, case.busy_us, case.kernel_sum_us)),
+            number(case.idle_percent, digits=0),
+            str(case.kernels),
+        ]
+        for case in cases
+    ]
+    header, rule, *lines = _lines(headers, rows)
+    segments = [Segment(f"{header}\n{rule}\n")]
+    for line, case in zip(lines, cases, strict=True):
+        segments.append(Segment(f"{line}\n"))
+        segments += [Segment(f"{each[:_WIDTH]}\n", _DIM) for each in _beneath(case, 10 if picked else 2, not picked)]
+    return Segments(segments)
+
+
+def _iterations(iterations: Sequence[Iteration]) -> Segments:
+    headers = ["iteration", "pid", "start ms", "host us", "span", "busy", "kernel sum", "kernels", "operations"]
+    rows = [
+        [
+            f"{place}{'' if each.whole else ' (not whole)'}",
+            str(each.pid),
+            number(each.start_ns, 1e6, 3),
+            *(number(ns, 1e3) for ns in (each.range_ns, each.span_ns, each.busy_ns, each.kernel_sum_ns)),
+            str(each.kernels),
+            str(each.operations),
+        ]
+        for place, each in enumerate(iterations, 1)
+    ]
+    return Segments(Segment(f"{line}\n") for line in _lines(headers, rows))
+
+
+def render_ranges(result: Result, verbose: bool) -> Iterator[RenderableType]:
+    shown = result.cases if verbose else result.cases[:_MOST_NAMES]
+    if isinstance(result, RangeResult):
+        yield from ("", _iterations(result.iterations))
+    yield from ("", _names(shown, is_picked(result)))
+    if hidden := len(result.cases) - len(shown):
+        yield plain(f"and {plural(hidden, 'name')} with less GPU time, which -v shows")
+    yield plain("Times are medians of one instance, and the kernels' are means.", "dim")
+    if not is_picked(result):
+        yield plain("--range NAME checks one range as the iteration, and explains its findings.", "dim")
+    for case in result.cases:
+        if case.summary:
+            yield from ("", plain(case.summary))
+        if case.io_bytes and case.bandwidth_gbps:
+            share = f", {case.peak_percent:.0f}% of peak" if case.peak_percent else ""
+            yield from (
+                "",
+                plain(f"{size(case.io_bytes)} over the busy time is {case.bandwidth_gbps:.0f} GB/s{share}."),
+            )
