@@ -6,14 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-THREAD_BITS = 24
-"""A global id is a process's id followed by this many bits of thread id."""
-
-
-def split_thread(global_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Into process and thread."""
-    return global_ids >> THREAD_BITS, (global_ids & (1 << THREAD_BITS) - 1).astype(np.int32)
-
 
 def categorical(codes: np.ndarray, labels: Sequence[str]) -> pd.Categorical:
     """Unlike `from_codes`, this allows two codes to have one label."""

@@ -6,11 +6,10 @@ host's name and its process list. So the clean file is built anew from a list of
 
 import re
 from pathlib import Path
+from sqlite3 import Connection
 
-from sqlite_utils import Database
-
-from profharness.parsers.nsys import CALLS, NOT_CHATTER
-from profharness.parsers.sqlite_export import columns_of, open_export
+from profharness.parsers.nsys_activity import CALLS, NOT_CHATTER
+from profharness.parsers.sqlite_export import columns_of, open_export, tables_of
 
 _KEPT = re.compile(
     r"CUPTI_ACTIVITY_KIND_(RUNTIME|KERNEL|MEMCPY|MEMSET|GRAPH_TRACE|CUDA_EVENT|SYNCHRONIZATION)"
@@ -29,16 +28,16 @@ def clean_export(raw: Path, clean: Path) -> None:
         db.execute("attach ? as clean", (clean.resolve().as_uri(),))
         db.execute("pragma clean.page_size = 1024")
         references = ["select null"]
-        for table in filter(_KEPT.fullmatch, db.table_names()):
+        for table in filter(_KEPT.fullmatch, tables_of(db)):
             _copy(db, table, _ROWS.get(table, "1"))
             references += [f"select {name} from clean.{table}" for name in columns_of(db, table) & _STRING_COLUMNS]
         db.execute("create table clean.StringIds (id integer primary key, value text not null)")
-        if "StringIds" in db.table_names():
+        if "StringIds" in tables_of(db):
             used = " union ".join(references)
             db.execute(f"insert into clean.StringIds select id, value from main.StringIds where id in ({used})")
-        db.conn.commit()
+        db.commit()
 
 
-def _copy(db: Database, table: str, where: str) -> None:
-    columns = ", ".join(f'null as "{name}"' if name in _BLANKED else f'"{name}"' for name in db[table].columns_dict)
+def _copy(db: Connection, table: str, where: str) -> None:
+    columns = ", ".join(f'null as "{name}"' if name in _BLANKED else f'"{name}"' for name in columns_of(db, table))
     db.execute(f"create table clean.{table} as select {columns} from main.{table} where {where}")

@@ -1,13 +1,13 @@
 """The NVTX ranges and marks of an nsys export."""
 
+from sqlite3 import Connection
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlite_utils import Database
 
-from profharness.parsers.frames import THREAD_BITS, categorical, sorted_frame, split_thread
-from profharness.parsers.sqlite_export import columns_of, read_integers
+from profharness.parsers.frames import categorical, sorted_frame
+from profharness.parsers.sqlite_export import THREAD_BITS, columns_of, read_integers, split_thread
 
 _EVENTS = "NVTX_EVENTS"
 _RANGES = "eventType in (59, 60, 70, 71)"  # push/pop and start/end, from the API and from .nvtxt files
@@ -15,22 +15,22 @@ _MARKS = "eventType in (34, 65)"
 _DOMAINS = "eventType = 75"
 
 
-def _texts(db: Database, select: str, rest: str) -> list[Any]:
+def _texts(db: Connection, select: str, rest: str) -> list[Any]:
     """Rows that end in an event's name, which it has either as its own text or as a registered string."""
     present, name = columns_of(db, _EVENTS), "text"
-    if "textId" in present and db["StringIds"].exists():
+    if "textId" in present and columns_of(db, "StringIds"):
         name += ", (select value from StringIds where id = textId)"
     query = f"select {select} cast(coalesce({name}, '') as text) as name from {_EVENTS} where {rest}"
     return db.execute(query).fetchall() if present else []
 
 
-def _capture_ends(db: Database) -> np.ndarray:
+def _capture_ends(db: Connection) -> np.ndarray:
     """nsys closes an open range at the capture's duration; 2026.1 at its stop time instead."""
     ends = read_integers(db, "ANALYSIS_DETAILS", {"duration": "duration", "stop": "stopTime"})
     return np.concatenate([ends["duration"], ends["stop"]])
 
 
-def read_ranges(db: Database) -> pd.DataFrame:
+def read_ranges(db: Connection) -> pd.DataFrame:
     columns = {"start": "start", "end": "end", "thread": "globalTid", "domain": "ifnull(domainId, 0)"}
     ranges: dict[str, Any] = read_integers(db, _EVENTS, columns, _RANGES)
     names = [name for (name,) in _texts(db, "", f"{_RANGES} order by rowid")]
@@ -46,5 +46,5 @@ def read_ranges(db: Database) -> pd.DataFrame:
     return sorted_frame(ranges, "start")
 
 
-def read_marks(db: Database) -> dict[str, int]:
+def read_marks(db: Connection) -> dict[str, int]:
     return {name: count for count, name in _texts(db, "count(*),", f"{_MARKS} group by name")}

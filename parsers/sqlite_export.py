@@ -1,22 +1,30 @@
-"""Read-only, bulk access to an nsys SQLite export."""
+"""Read-only, bulk access to an nsys SQLite export. It avoids sqlite-utils, which would import pandas."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, KeysView, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from sqlite3 import Connection
 
 import numpy as np
-from sqlite_utils import Database
+import numpy.typing as npt
 
-from profharness.model.attribution import Ints
 from profharness.model.errors import UsageError
 
 MAGIC = b"SQLite format 3\0"
 _ROWS_AT_ONCE = 200_000
+THREAD_BITS = 24
+"""A global id is a process's id followed by this many bits of thread id."""
+Ints = npt.NDArray[np.int64]
+
+
+def split_thread(global_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Into process and thread."""
+    return global_ids >> THREAD_BITS, (global_ids & (1 << THREAD_BITS) - 1).astype(np.int32)
 
 
 @contextmanager
-def open_export(path: Path) -> Iterator[Database]:
+def open_export(path: Path) -> Iterator[Connection]:
     """Open without locks or journals, so that the file and its folder may be read-only."""
     try:
         with path.open("rb") as file:
@@ -26,29 +34,32 @@ def open_export(path: Path) -> Iterator[Database]:
     if header != MAGIC:
         raise UsageError(f"{path} is {'not an SQLite export of nsys' if header else 'empty'}")
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as connection:
-            connection.text_factory = lambda data: data.decode(errors="replace")
-            db = Database(connection, execute_plugins=False)
-            if not {"StringIds", "META_DATA_EXPORT", "EXPORT_META_DATA"} & set(db.table_names()):
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as db:
+            db.text_factory = lambda data: data.decode(errors="replace")
+            if not {"StringIds", "META_DATA_EXPORT", "EXPORT_META_DATA"} & set(tables_of(db)):
                 raise UsageError(f"{path} is an SQLite database, but not an export of nsys")
             yield db
     except sqlite3.Error as error:
         raise UsageError(f"{path} is truncated or damaged ({error})") from None
 
 
-def columns_of(db: Database, table: str) -> set[str]:
+def tables_of(db: Connection) -> list[str]:
+    return [name for (name,) in db.execute("select name from main.sqlite_master where type = 'table'")]
+
+
+def columns_of(db: Connection, table: str) -> KeysView[str]:
     """Empty for a table that the export left out, as it does any that has no rows."""
-    return set(db[table].columns_dict)
+    return dict(db.execute("select name, type from pragma_table_info(?, 'main')", (table,))).keys()
 
 
-def read_integers(db: Database, table: str, columns: Mapping[str, str], where: str = "1") -> dict[str, Ints]:
+def read_integers(db: Connection, table: str, columns: Mapping[str, str], where: str = "1") -> dict[str, Ints]:
     """Integer expressions as columns, with -1 for null.
 
     SQLite joins each column into one string for numpy to parse, which is about three times faster
     than making a Python object of every value.
     """
     parts: dict[str, list[Ints]] = {name: [np.empty(0, np.int64)] for name in columns}
-    if db[table].exists():
+    if columns_of(db, table):
         joined = ", ".join(f"group_concat(ifnull({value}, -1))" for value in columns.values())
         (last,) = db.execute(f"select ifnull(max(rowid), -1) from {table}").fetchone()
         (first,) = db.execute(f"select ifnull(min(rowid), 0) from {table}").fetchone()
@@ -68,8 +79,8 @@ def _integers(text: str, column: str) -> Ints:
     raise sqlite3.DataError(f"{column} holds something other than whole numbers")
 
 
-def read_strings(db: Database, ids: list[int]) -> list[str]:
+def read_strings(db: Connection, ids: list[int]) -> list[str]:
     found: dict[int, str] = {}
-    if ids and db["StringIds"].exists():
+    if ids and columns_of(db, "StringIds"):
         found.update(db.execute(f"select id, value from StringIds where id in ({','.join(map(str, ids))})"))
     return [found.get(each, "") for each in ids]

@@ -1,38 +1,16 @@
 """Whether a trace bears out the time and the bytes that someone claims for a range."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from profharness.checks.audit_timers import LAUNCH_SHARE, LAUNCH_US
 from profharness.checks.bandwidth import is_impossible, peak_finding
-from profharness.model.errors import UsageError
 from profharness.model.finding import Finding
 from profharness.model.result import Figures, Tolerances
 from profharness.model.run import Gpu
-from profharness.model.units import bytes_from, duration, size
+from profharness.model.units import duration, size
 
 # A claim comes from other iterations, usually untraced, and events add about 2.5 us that no calibration has taken off.
 _CLAIM_US, _CLAIM_PERCENT = 4.0, 2.0
-_MOST_BYTES = 10**18
-
-
-@dataclass(frozen=True)
-class Claim:
-    time_us: float | None = None
-    io_bytes: int | None = None
-
-    @classmethod
-    def of(cls, time_us: float | None, io_bytes: int | str | None) -> "Claim":
-        if time_us is not None and not (math.isfinite(time_us) and time_us > 0):
-            raise UsageError(f"--expect-us takes a positive number of microseconds, not {time_us}")
-        count = None if io_bytes is None else bytes_from(str(io_bytes))
-        if count is not None and not 0 < count <= _MOST_BYTES:
-            raise UsageError(f"--iobytes takes a number of bytes from 1 to {_MOST_BYTES:.0e}, not {io_bytes}")
-        return cls(time_us, count)
-
-    def __bool__(self) -> bool:
-        return bool(self.time_us or self.io_bytes)
 
 
 def check_time(claimed: float, seen: Figures, waiting_us: float, tolerances: Tolerances) -> tuple[str, list[Finding]]:

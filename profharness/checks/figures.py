@@ -11,7 +11,7 @@ from profharness.checks.clocks import residuals
 from profharness.checks.context import Context
 from profharness.checks.timeline import Timeline, Window
 from profharness.model.result import CaseResult, Clock, Figures, KernelTime
-from profharness.model.stats import median_interval
+from profharness.model.stats import median_interval, quartiles
 
 
 def middle(values: Iterable[float]) -> float | None:
@@ -23,8 +23,13 @@ def spread_of(times_us: Sequence[float]) -> dict[str, Any]:
     """The figures that describe the headline time."""
     if not times_us:
         return {"samples": 0}
-    iqr_us = float(np.ptp(np.percentile(times_us, [25, 75])))
-    return {"time_us": median(times_us), "iqr_us": iqr_us, "ci_us": median_interval(times_us), "samples": len(times_us)}
+    lower, upper = quartiles(times_us)
+    return {
+        "time_us": median(times_us),
+        "iqr_us": upper - lower,
+        "ci_us": median_interval(times_us),
+        "samples": len(times_us),
+    }
 
 
 def idle_percent(busy: float | None, span: float | None) -> float | None:

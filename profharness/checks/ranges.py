@@ -10,13 +10,14 @@ import pandas as pd
 
 from profharness.checks import range_findings
 from profharness.checks.causes import settle
-from profharness.checks.claims import Claim, check_bytes, check_time
+from profharness.checks.claims import check_bytes, check_time
 from profharness.checks.figures import idle_percent, spread_of
 from profharness.checks.range_facts import range_facts
 from profharness.checks.range_names import named_ranges
 from profharness.checks.range_sample import Sample
 from profharness.checks.timeline import Rows, as_rows
 from profharness.model.attribution import places
+from profharness.model.claim import Claim
 from profharness.model.errors import UsageError
 from profharness.model.finding import Finding
 from profharness.model.result import (

@@ -9,7 +9,7 @@ import numpy as np
 
 from profharness.checks.context import Check, Context
 from profharness.model.finding import Finding
-from profharness.model.stats import median_interval
+from profharness.model.stats import median_interval, quartiles
 from profharness.model.units import duration, size
 
 DRIFT_SHARE = 0.03
@@ -52,7 +52,7 @@ def noisy(times_us: Sequence[float], share: float = NOISY_SHARE) -> Iterator[Fin
     if not times_us:
         return
     middle, (low, high) = median(times_us), median_interval(times_us)
-    lower, upper = map(float, np.percentile(times_us, [25, 75]))
+    lower, upper = quartiles(times_us)
     allowed = max(share * middle, SMALLEST_US)
     if (high - low) / 2 > allowed or upper - lower > NOISY_SPREAD * allowed:
         yield Finding(

@@ -60,6 +60,7 @@ def _interrupt_on_signals() -> None:
 
 def main() -> None:
     _interrupt_on_signals()
+    gc.set_threshold(100_000)  # the default spends a tenth of a short command looking for garbage among its imports
     try:
         app(prog_name="profharness")
     except ProfharnessError as error:
@@ -69,4 +70,4 @@ def main() -> None:
         print(f"profharness: {error}", file=sys.stderr)
         sys.exit(ProfharnessError.exit_code)
     finally:
-        gc.freeze()  # on its way out Python would search all of pandas for garbage, for a tenth of a second
+        gc.freeze()  # and Python would look again on its way out

@@ -1,7 +1,8 @@
 """Order statistics, shared by the sampler that decides when to stop and the checks that judge it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from statistics import quantiles
 
 
 def median_interval(samples: Iterable[float]) -> tuple[float, float]:
@@ -10,3 +11,8 @@ def median_interval(samples: Iterable[float]) -> tuple[float, float]:
     count = len(ordered)
     rank = max(0, math.floor((count - 1.96 * math.sqrt(count)) / 2) - 1)
     return ordered[rank], ordered[count - 1 - rank]
+
+
+def quartiles(samples: Sequence[float]) -> tuple[float, float]:
+    lower, _, upper = quantiles(samples, method="inclusive") if len(samples) > 1 else [samples[0]] * 3
+    return lower, upper

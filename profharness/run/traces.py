@@ -3,11 +3,14 @@
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from profharness.model.errors import SetupError, UsageError
-from profharness.model.trace import Trace
-from profharness.parsers.nsys import read_trace
+from profharness.parsers.nsys_activity import begin_reading
 from profharness.parsers.sqlite_export import MAGIC
+
+if TYPE_CHECKING:
+    from profharness.model.trace import Trace
 
 _REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
 _TRAILER_BYTES = 1 << 16
@@ -25,9 +28,16 @@ def is_trace(path: Path) -> bool:
     return _head(path).startswith((MAGIC, _REPORT_MAGIC))
 
 
-def open_trace(path: Path, nsys: str | os.PathLike[str] | None) -> Trace:
+def _read(export: Path) -> "Trace":
+    activity = begin_reading(export, {})
+    from profharness.parsers.nsys import trace_of  # importing pandas takes as long as reading 200,000 kernels
+
+    return trace_of(activity)
+
+
+def open_trace(path: Path, nsys: str | os.PathLike[str] | None) -> "Trace":
     if _head(path) != _REPORT_MAGIC:
-        return read_trace(path, blocks=False)
+        return _read(path)
     from profharness.run.nsys import find_nsys, nsys_environment  # only a report pays for these imports
     from profharness.run.processes import contained, scratch_folder, tail
 
@@ -46,7 +56,7 @@ def open_trace(path: Path, nsys: str | os.PathLike[str] | None) -> Trace:
             failed = process.wait()
         if failed or not (scratch / "trace.sqlite").exists():
             raise _refusal(path, tool.version, tail(scratch / "log", 1))
-        return read_trace(scratch / "trace.sqlite", blocks=False)
+        return _read(scratch / "trace.sqlite")
 
 
 def _refusal(path: Path, installed: str, said: str) -> UsageError:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from profharness.checks.claims import Claim
-from profharness.checks.ranges import judge_trace
+from profharness.model.claim import Claim
 from profharness.model.errors import UsageError
 from profharness.model.finding import checked_waivers
 from profharness.model.record import first_problem
@@ -46,10 +45,13 @@ def validate(
     """
     tolerances = tolerances_from(tolerance_us, ungated_tolerance_us, tolerance_percent)
     waivers = checked_waivers(waive or {})
+    # The judges are imported late: a trace is read while pandas loads, and does not need a run's.
     if isinstance(run, str | os.PathLike) and is_trace(Path(run)):
-        claim = Claim.of(expect_us, iobytes)
-        return judge_trace(open_trace(Path(run), nsys), str(run), range_name, claim, tolerances, waivers)
-    from profharness.run.folder import Recording, load  # a trace should not wait for these imports
+        claim, trace = Claim.of(expect_us, iobytes), open_trace(Path(run), nsys)
+        from profharness.checks.ranges import judge_trace
+
+        return judge_trace(trace, str(run), range_name, claim, tolerances, waivers)
+    from profharness.run.folder import Recording, load
     from profharness.run.judging import judge_recording
 
     recording = run if isinstance(run, Recording) else load(run)

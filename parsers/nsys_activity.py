@@ -1,0 +1,83 @@
+"""The two large parts of an nsys export, its CUDA calls and its GPU work, as bare columns.
+
+SQLite works without the interpreter's lock, so each part is read in a thread. Nothing here imports
+pandas, which a caller can load meanwhile.
+"""
+
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any
+
+import numpy as np
+
+from profharness.parsers.cuda_api import CHATTER
+from profharness.parsers.sqlite_export import THREAD_BITS, columns_of, open_export, read_integers, split_thread
+
+CALLS = "CUPTI_ACTIVITY_KIND_RUNTIME"
+NOT_CHATTER = f"nameId not in (select id from StringIds where {' or '.join(f'value glob {n!r}' for n in CHATTER)})"
+_KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
+_GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
+_OPS = (_KERNELS, "CUPTI_ACTIVITY_KIND_MEMSET", "CUPTI_ACTIVITY_KIND_MEMCPY", _GRAPHS)  # in the order of KINDS
+
+Columns = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Activity:
+    path: Path
+    calls: "Future[Columns]"
+    ops: "Future[Columns]"
+
+
+def begin_reading(path: Path, extra: Mapping[str, str]) -> Activity:
+    """`extra` has further columns of the kernels. Each costs time."""
+    threads = ThreadPoolExecutor(2)
+    activity = Activity(path, threads.submit(_calls, path), threads.submit(_ops, path, extra))
+    threads.shutdown(wait=False)
+    return activity
+
+
+def _calls(path: Path) -> Columns:
+    columns = {"start": "start", "end": "end - start", "thread": "globalTid", "correlation": "correlationId"}
+    with open_export(path) as db:
+        wanted = f"{NOT_CHATTER} and returnValue = 0" if columns_of(db, "StringIds") else "returnValue = 0"
+        calls: Columns = read_integers(db, CALLS, {**columns, "name": "nameId"}, wanted)
+    calls["end"] += calls["start"]
+    calls["process"], calls["thread"] = split_thread(calls["thread"])
+    return calls
+
+
+def _ops(path: Path, extra: Mapping[str, str]) -> Columns:
+    with open_export(path) as db:
+        parts = [_ops_of(db, table, kind, extra) for kind, table in enumerate(_OPS)]
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
+def _ops_of(db: Connection, table: str, kind: int, extra: Mapping[str, str]) -> Columns:
+    present = columns_of(db, table)
+    in_graph = "1" if table == _GRAPHS else "ifnull(graphNodeId, 0) != 0" if "graphNodeId" in present else "0"
+    columns = {
+        "start": "start",
+        "end": "end - start",
+        "process": f"globalPid >> {THREAD_BITS}",
+        "correlation": "correlationId",
+        "stream": f"(streamId << 16) + (deviceId << 1) + ({in_graph})",  # three for the price of one
+        **({"name": "demangledName"} if table == _KERNELS else {}),
+        **(extra if "gridX" in present else {}),
+    }
+    ops: Columns = read_integers(db, table, columns)
+    count, packed = len(ops["start"]), ops["stream"]
+    ops["end"] += ops["start"]
+    return {
+        # Work that has no name of its own goes by its kind, under a negative id.
+        "name": np.broadcast_to(-1 - kind, count),
+        **{name: np.broadcast_to(0, count) for name in extra},
+        **ops,
+        "stream": packed >> 16,
+        "device": ((packed & 0xFFFF) >> 1).astype(np.int16),
+        "in_graph": (packed & 1).astype(bool),
+        "kind": np.full(count, kind, np.int8),
+    }
