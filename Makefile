@@ -1,6 +1,6 @@
 # make profile WORKLOAD=rope_bwd [ARGS="-e eager,compile"]    measure and validate
 # make gate [RUN=folder]                                      fail unless every measurement is valid
-# make test | lint | doctor
+# make test | lint | lint-workflows | doctor
 #
 # The first use makes .venv. To use an environment of your own instead: make ... PYTHON=python3
 
@@ -26,7 +26,7 @@ PROFHARNESS = "$(PYTHON)" -m profharness
 # WORKLOAD may be several names, or one file whose path has spaces.
 TARGETS = $(if $(shell name="$(WORKLOAD)"; test -f "$${name%:*}" 2>/dev/null && echo file),"$(WORKLOAD)",$(WORKLOAD))
 
-.PHONY: profile gate doctor test lint nsys
+.PHONY: profile gate doctor test lint lint-workflows nsys
 
 profile: nsys
 	@$(PROFHARNESS) profile $(TARGETS) $(ARGS)
@@ -50,6 +50,15 @@ lint: $(ENVIRONMENT)
 	"$(PYTHON)" -m ruff format --check .
 	"$(PYTHON)" -m mypy
 	"$(PYTHON)" -c 'from importlinter.cli import lint_imports_command as main; main()'
+
+# actionlint comes from conda-forge, as nsys does, unless it is on PATH.
+ACTIONLINT := $(or $(shell command -v actionlint),$(VENV)/actionlint/bin/actionlint)
+FETCH_ACTIONLINT := from asyncio import run; from rattler import VirtualPackage, install, solve; \
+	found = run(solve(["conda-forge"], ["actionlint", "shellcheck"], virtual_packages=VirtualPackage.detect())); \
+	run(install(found, "$(VENV)/actionlint", show_progress=False))
+lint-workflows: $(ENVIRONMENT)
+	@test -x "$(ACTIONLINT)" || "$(PYTHON)" -c '$(FETCH_ACTIONLINT)'
+	PATH="$(abspath $(dir $(ACTIONLINT))):$$PATH" actionlint .github/workflows/*.yml
 
 nsys: $(ENVIRONMENT)
 	@$(if $(findstring --nsys,$(ARGS))$(findstring kineto,$(ARGS)),true,$(PROFHARNESS) doctor --install-nsys)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from profharness.inline.bench import MeasurementWarning as MeasurementWarning
     from profharness.inline.bench import do_bench as do_bench
+    from profharness.model.comparison import Comparison as Comparison
     from profharness.model.errors import ProfharnessError as ProfharnessError
     from profharness.model.errors import SetupError as SetupError
     from profharness.model.errors import UsageError as UsageError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from profharness.model.workload import Step as Step
     from profharness.model.workload import workload as workload
     from profharness.run.auditing import audit as audit
+    from profharness.run.comparing import compare as compare
     from profharness.run.folder import Recording as Recording
     from profharness.run.folder import load as load
     from profharness.run.profiling import profile as profile
@@ -31,6 +33,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Call": "model.workload",
+    "Comparison": "model.comparison",
     "Executor": "model.executor",
     "Fusion": "model.workload",
     "MeasurementWarning": "inline.bench",
@@ -43,6 +46,7 @@ _HOMES = {
     "UsageError": "model.errors",
     "Wrapped": "model.executor",
     "audit": "run.auditing",
+    "compare": "run.comparing",
     "do_bench": "inline.bench",
     "load": "run.folder",
     "profile": "run.profiling",

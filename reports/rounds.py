@@ -1,11 +1,13 @@
 """The pytest plugin's table, with the columns that users of pytest-benchmark know."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from rich.console import Console
 
 from profharness.model.result import CaseResult
+from profharness.model.stats import quartiles
 from profharness.reports.text import findings_as_text, number, table
 
 _HEADERS = [
@@ -24,15 +26,37 @@ _HEADERS = [
 ]
 
 
-def _row(case: CaseResult) -> list[str]:
-    """Outliers are those beyond one standard deviation; and those 1.5 IQR beyond the quartiles."""
-    times = np.array(case.samples_us)
-    lower, median, upper = np.percentile(times, [25, 50, 75])
+def round_statistics(samples: Sequence[float]) -> dict[str, Any]:
+    """Under pytest-benchmark's names. Outliers lie beyond one standard deviation; or 1.5 IQR beyond the quartiles."""
+    times, (lower, upper) = np.array(samples), quartiles(samples)
     mean, deviation, fence = times.mean(), times.std(ddof=1) if len(times) > 1 else 0.0, 1.5 * (upper - lower)
-    outliers = f"{(abs(times - mean) > deviation).sum()};{((times < lower - fence) | (times > upper + fence)).sum()}"
-    figures = map(number, (times.min(), times.max(), mean, deviation, median, upper - lower))
-    rates = number(1e6 / mean if mean else None), str(len(times)), number(case.bandwidth_gbps)
-    return [case.workload, case.verdict, *figures, outliers, *rates]
+    inside = times[(times >= lower - fence) & (times <= upper + fence)]
+    far, fenced_out = int((abs(times - mean) > deviation).sum()), len(times) - len(inside)
+    return {
+        "min": times.min(),
+        "max": times.max(),
+        "mean": mean,
+        "stddev": deviation,
+        "median": np.median(times),
+        "iqr": upper - lower,
+        "q1": lower,
+        "q3": upper,
+        "ld15iqr": inside.min(),
+        "hd15iqr": inside.max(),
+        "stddev_outliers": far,
+        "iqr_outliers": fenced_out,
+        "outliers": f"{far};{fenced_out}",
+        "ops": 1 / mean if mean else 0,
+        "rounds": len(times),
+        "total": times.sum(),
+    }
+
+
+def _row(case: CaseResult) -> list[str]:
+    found = round_statistics(case.samples_us)
+    figures = (number(found[name]) for name in ("min", "max", "mean", "stddev", "median", "iqr"))
+    rates = number(1e6 * found["ops"] or None), str(found["rounds"]), number(case.bandwidth_gbps)
+    return [case.workload, case.verdict, *figures, found["outliers"], *rates]
 
 
 def rounds_table(cases: Sequence[CaseResult]) -> str:

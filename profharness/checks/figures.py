@@ -9,7 +9,7 @@ import numpy as np
 from profharness.checks.bandwidth import exceeds_peak
 from profharness.checks.clocks import residuals
 from profharness.checks.context import Context
-from profharness.checks.timeline import Timeline, Window
+from profharness.checks.timeline import Timeline, Window, with_role
 from profharness.model.result import CaseResult, Clock, Figures, KernelTime
 from profharness.model.stats import median_interval, quartiles
 
@@ -53,6 +53,11 @@ def kernel_times(windows: Sequence[Window], timeline: Timeline | None) -> list[K
     return sorted(found, key=lambda each: -each.time_us)
 
 
+def _launching_us(window: Window) -> float:
+    syncs = with_role(window.calls, "sync")
+    return max(window.host_ns - int((syncs["end"] - syncs["start"]).sum()), 0) / 1e3
+
+
 def figures_of(context: Context) -> Figures:
     evidence, timing, time_us, gpu = context.evidence, context.evidence.timing, context.time_us, context.gpu
     windows = [context.windows[place] for place in context.usable]
@@ -74,6 +79,7 @@ def figures_of(context: Context) -> Figures:
         busy_us=busy_us,
         idle_percent=idle_percent(busy_us, span_us),
         kernel_sum_us=middle(window.kernel_sum_ns / 1e3 for window in on_device),
+        host_us=middle(map(_launching_us, on_device)),
         wall_us=wall_us,
         wall_ci_us=median_interval(timing.wall_us) if timing.wall_us else None,
         offset_us=offsets.offset_us if offsets else None,

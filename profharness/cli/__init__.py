@@ -8,7 +8,19 @@ import time
 import typer
 
 from profharness import __version__
-from profharness.cli import audit, doctor, explain, listing, profile, selftest, validate
+from profharness.cli import (
+    audit,
+    compare,
+    config,
+    doctor,
+    explain,
+    listing,
+    profile,
+    report,
+    schema,
+    selftest,
+    validate,
+)
 from profharness.model.errors import ProfharnessError
 
 app = typer.Typer(
@@ -20,11 +32,14 @@ app = typer.Typer(
 )
 app.command("profile")(profile.command)
 app.command("validate")(validate.command)
+app.command("compare")(compare.command)
+app.command("report")(report.command)
 app.command("audit", context_settings={"allow_interspersed_args": False})(audit.command)
 app.command("explain")(explain.command)
 app.command("selftest")(selftest.command)
 app.command("doctor")(doctor.command)
 app.command("list")(listing.command)
+app.command("schema")(schema.command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -35,12 +50,15 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Show the version."),
 ) -> None:
     """Time PyTorch code, and check each number against an Nsight Systems trace.
 
-    Exit codes: 0 valid, 1 invalid, 2 wrong usage or unreadable input, 3 unknown or failed.
+    Exit codes: 0 valid, 1 invalid, 2 wrong usage or unreadable input, 3 unknown or failed, 4 a regression.
     """
+    if (command := context.invoked_subcommand) in config.COMMANDS:
+        context.default_map = {command: config.defaults_for(command)}
 
 
 def _interrupt_on_signals() -> None:

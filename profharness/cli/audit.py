@@ -12,7 +12,7 @@ def command(
     nsys: options.NsysPath = None,
     keep_report: options.KeepReport = False,
     waive: options.Waive = None,
-    form: options.FormatOption = options.Format.table,
+    form: options.ExportOption = options.Export.table,
 ) -> None:
     """Check an existing benchmark script, without changing it."""
     from profharness.cli.output import show_result

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from profharness.cli.config import settings
 from profharness.model.errors import UsageError
 
 
@@ -14,6 +15,16 @@ class Format(str, Enum):
     json = "json"
 
 
+class Export(str, Enum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    pytest_benchmark = "pytest-benchmark"
+    junit = "junit"
+    markdown = "markdown"
+
+
+ExportOption = Annotated[Export, Option("--format", help="Any but table prints that document and nothing else.")]
 FormatOption = Annotated[Format, Option("--format", help="With json, one object and nothing else is printed.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Also show residuals, compile time, memory and proofs.")]
 NsysPath = Annotated[Path | None, Option("--nsys", envvar="PROFHARNESS_NSYS", help="The nsys to use.")]
@@ -29,7 +40,8 @@ Waive = Annotated[list[str] | None, Option(metavar="ID=REASON", help="Accept a f
 
 
 def waivers(texts: list[str] | None) -> dict[str, str]:
-    return {name.strip(): reason for name, _, reason in (text.partition("=") for text in texts or [])}
+    given = {name.strip(): reason for name, _, reason in (text.partition("=") for text in texts or [])}
+    return {**settings().get("waive", {}), **given}
 
 
 def parameters(texts: list[str] | None) -> dict[str, list[str]]:

@@ -4,7 +4,7 @@ import sys
 
 from rich.console import Console, RenderableType
 
-from profharness.cli.options import Format
+from profharness.cli.options import Export
 from profharness.model.result import Result
 from profharness.model.units import plural
 from profharness.reports.terminal import render
@@ -22,17 +22,25 @@ def show(renderable: RenderableType) -> None:
     sys.stdout.flush()
 
 
-def show_result(result: Result, form: Format, verbose: bool, *, with_machine: bool = True) -> None:
-    if form is Format.json:
-        print(result.model_dump_json(indent=2))
+def write_out(document: str) -> None:
+    """An export is UTF-8 whatever the terminal's encoding."""
+    sys.stdout.buffer.write(document.encode())
+    sys.stdout.flush()
+
+
+def show_result(result: Result, form: Export, verbose: bool, *, with_machine: bool = True) -> None:
+    if form is not Export.table:
+        from profharness.reports.exports import export_results
+
+        write_out(export_results([result], form.value))
     else:
         show(render(result, with_machine=with_machine, verbose=verbose))
         if result.kind != "trace":
             print(f"Run folder: {plain(result.path)}")
 
 
-def show_plan(result: Result, form: Format) -> None:
-    if form is Format.json:
+def show_plan(result: Result, form: Export) -> None:
+    if form is Export.json:
         print(result.model_dump_json(indent=2))
     else:
         print(*(plain(case.id) for case in result.cases), sep="\n")

@@ -33,7 +33,7 @@ def command(
     ungated_tolerance_us: options.UngatedToleranceUs = None,
     tolerance_percent: options.TolerancePercent = None,
     waive: options.Waive = None,
-    form: options.FormatOption = options.Format.table,
+    form: options.ExportOption = options.Export.table,
     verbose: options.Verbose = False,
 ) -> None:
     """Measure workloads under nsys, and say whether each number holds."""
@@ -42,7 +42,7 @@ def command(
     from profharness.run.profiling import Interrupted, profile
 
     try:
-        with progress(form) as listener:
+        with progress(with_machine=form is options.Export.table) as listener:
             result = profile(
                 *workloads,
                 executors=executor or (),

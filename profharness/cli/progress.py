@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from profharness.cli.options import Format
 from profharness.cli.output import show
 from profharness.model.messages import Message
 from profharness.reports.text import machine_line, plain
 
 
 @contextmanager
-def progress(form: Format) -> Iterator[Callable[[Message], None]]:
+def progress(*, with_machine: bool) -> Iterator[Callable[[Message], None]]:
     """A bar on a terminal, and a line for each case in a log."""
     console = Console(stderr=True, highlight=False)
     columns = (
@@ -38,7 +37,7 @@ def progress(form: Format) -> Iterator[Callable[[Message], None]]:
     begun: set[str] = set()
 
     def listen(message: Message) -> None:
-        if message.kind == "planned" and message.machine and form is Format.table:
+        if message.kind == "planned" and message.machine and with_machine:
             show(machine_line(message.machine))
         if message.kind == "planned":
             bar.start()

@@ -15,7 +15,7 @@ def command(
     from profharness.reports.selftest import render_selftest
     from profharness.run.selftest import selftest
 
-    with progress(form) as listener:
+    with progress(with_machine=form is options.Format.table) as listener:
         score = selftest(device, output, nsys, listener)
     if form is options.Format.json:
         print(score.model_dump_json(indent=2))

@@ -18,7 +18,7 @@ def command(
     ungated_tolerance_us: options.UngatedToleranceUs = None,
     tolerance_percent: options.TolerancePercent = None,
     waive: options.Waive = None,
-    form: options.FormatOption = options.Format.table,
+    form: options.ExportOption = options.Export.table,
     verbose: options.Verbose = False,
 ) -> None:
     """Judge a stored run, or a trace. It needs no torch and no GPU."""

@@ -54,6 +54,11 @@ class Finding(Record):
     waived: str | None = None
     """The reason given for waiving it."""
 
+    @property
+    def decides(self) -> bool:
+        """Whether it keeps its case from being valid."""
+        return self.waived is None and (self.severity == "error" or self.undecided)
+
 
 def checked_waivers(waivers: Mapping[str, str]) -> dict[str, str]:
     if not isinstance(waivers, Mapping):

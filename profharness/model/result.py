@@ -48,6 +48,8 @@ class Figures(Record):
     """The share of the span in which the GPU ran none of the step's work."""
     wall_us: float | None = None
     wall_ci_us: tuple[float, float] | None = None
+    host_us: float | None = None
+    """How long the traced host took to launch the step, without its waits for the GPU."""
     count: int | None = None
     """In a trace, how often the range occurs. `samples` leaves out those that are not whole."""
     range_us: float | None = None
@@ -116,6 +118,11 @@ class CaseResult(Figures):
     """In a trace, the sums over all of the range's instances."""
     compare_wall: bool = False
     """The workload asks to be compared by wall time."""
+
+    @property
+    def short_reason(self) -> str:
+        """Of a traceback, the last line."""
+        return (self.reason or "").strip().rpartition("\n")[2]
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:

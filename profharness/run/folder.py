@@ -102,6 +102,12 @@ def load(path: str | os.PathLike[str]) -> Recording:
     return Recording(file.parent, parse_run(data, str(file)))
 
 
+def runs_in(path: Path) -> list[Path]:
+    """The runs in a folder of runs, or else the path itself."""
+    inside = [] if os.path.exists(path / RUN_FILE) else sorted(path.glob(f"*/{RUN_FILE}"))  # noqa: PTH110
+    return [file.parent for file in inside] or [path]
+
+
 def is_occupied(folder: Path) -> bool:
     return folder.exists() and not (folder.is_dir() and not any(folder.iterdir()))
 

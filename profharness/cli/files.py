@@ -1,0 +1,32 @@
+"""The files that -o names for an export."""
+
+from pathlib import Path
+
+from profharness.model.errors import UsageError
+from profharness.run.folder import RUN_FILE
+from profharness.run.traces import is_trace
+
+_BY_SUFFIX = {".json": "json", ".csv": "csv", ".xml": "junit", ".md": "markdown"}
+
+
+def form_of(file: Path) -> str:
+    if file.suffix.lower() not in _BY_SUFFIX:
+        raise UsageError(f"{file} does not say its format: end it in {', '.join(_BY_SUFFIX)}, or pass --format")
+    return _BY_SUFFIX[file.suffix.lower()]
+
+
+def check_target(file: Path) -> Path:
+    """An export may replace an earlier export, but never a measurement."""
+    if file.is_dir():
+        raise UsageError(f"{file} is a folder, and -o takes a file")
+    if file.is_file() and (file.resolve().name == RUN_FILE or is_trace(file)):
+        raise UsageError(f"{file} holds a measurement, which is never overwritten: choose another name")
+    return file
+
+
+def write(file: Path, text: str) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, "utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {file}: {error.strerror}") from None

@@ -1,0 +1,71 @@
+"""Two sets of runs, case by case. A is before and B after, so a ratio above 1 is a slow-down."""
+
+from typing import Literal
+
+from profharness.model.finding import Finding
+from profharness.model.record import Record
+
+Direction = Literal["faster", "slower", "same", "inconclusive"]
+GateOutcome = Literal["pass", "regression", "inconclusive"]
+CLOCKS = ("auto", "gpu", "kernel-sum", "wall")
+
+
+class Change(Record):
+    clock: str
+    before_us: float
+    after_us: float
+    ratio: float
+    ci: tuple[float, float]
+    """The ratio's 95% interval, with the variance between processes in it."""
+    verdict: Direction
+
+
+class KernelChange(Record):
+    name: str
+    change: Literal["appeared", "vanished", "changed"]
+    before_launches: float
+    after_launches: float
+    before_us: float
+    after_us: float
+
+
+class CaseComparison(Record):
+    id: str
+    verdict: Direction | Literal["missing", "new"]
+    reason: str | None = None
+    invalid: bool = False
+    """One of its measurements is, so it has no ratio."""
+    gate: GateOutcome | None = None
+    runs: tuple[int, int]
+    ratio: float | None = None
+    ci: tuple[float, float] | None = None
+    time: Change | None = None
+    """The change that decides the verdict. `ratio` and `ci` repeat it."""
+    gpu: Change | None = None
+    host: Change | None = None
+    wall: Change | None = None
+    where: Literal["gpu", "host", "both"] | None = None
+    """Which of the two has changed."""
+    kernels: list[KernelChange] = []
+    findings: list[Finding] = []
+    """B's."""
+    findings_before: list[Finding] = []
+
+
+class Difference(Record):
+    name: str
+    before: str
+    after: str
+
+
+class Comparison(Record):
+    kind: Literal["comparison"] = "comparison"
+    differences: list[Difference]
+    """Between the machines, and between their versions."""
+    before: list[str]
+    after: list[str]
+    max_regression_percent: float | None = None
+    verdict: Direction | GateOutcome | Literal["invalid"]
+    exit_code: int
+    cases: list[CaseComparison]
+    remarks: list[str] = []

@@ -1,0 +1,65 @@
+"""`compare`: two stored runs, or two folders of them."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from profharness.checks.compare import compare_results
+from profharness.model.comparison import CLOCKS, Comparison
+from profharness.model.errors import UsageError, unknown_name
+from profharness.model.result import Result
+from profharness.run.folder import runs_in
+from profharness.run.traces import is_trace
+from profharness.run.validation import validate
+
+Runs = str | os.PathLike[str] | Result | Iterable[str | os.PathLike[str] | Result]
+
+
+def percent_from(given: str | float) -> float:
+    typed = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", str(given))
+    if not typed:
+        raise UsageError(f"the largest regression is a percentage, such as 3% or 0.5%, not {given!r}")
+    percent = float(typed[1])
+    if 0 < percent < 1 and not typed[2]:
+        raise UsageError(f"a largest regression of {typed[1]} may mean {percent:g}% or {100 * percent:g}%: write one")
+    return percent
+
+
+def _judged(runs: Runs, options: Mapping[str, Any]) -> list[Result]:
+    results: list[Result] = []
+    for each in [runs] if isinstance(runs, str | os.PathLike | Result) else runs:
+        if each.kind == "trace" if isinstance(each, Result) else is_trace(Path(each)):
+            raise UsageError("compare takes runs. A trace has no second clock, so it cannot show a regression")
+        results += [each] if isinstance(each, Result) else [validate(run, **options) for run in runs_in(Path(each))]
+    if not results:
+        raise UsageError("compare needs at least one run on each side")
+    return list({result.run_id: result for result in results}.values())  # a copy is no further evidence
+
+
+def compare(
+    before: Runs,
+    after: Runs,
+    *,
+    max_regression: str | float | None = None,
+    clock: str = "auto",
+    tolerance_us: float | None = None,
+    ungated_tolerance_us: float | None = None,
+    tolerance_percent: float | None = None,
+    waive: Mapping[str, str] | None = None,
+) -> Comparison:
+    """What changed from `before` to `after`. Each is a run, a folder of runs, or a list of those.
+
+    `max_regression`, such as "3%", makes it a gate.
+    """
+    if clock not in CLOCKS:
+        raise unknown_name("clock", clock, CLOCKS)
+    percent = None if max_regression is None else percent_from(max_regression)
+    options = {
+        "tolerance_us": tolerance_us,
+        "ungated_tolerance_us": ungated_tolerance_us,
+        "tolerance_percent": tolerance_percent,
+        "waive": waive,
+    }
+    return compare_results(_judged(before, options), _judged(after, options), percent, clock)

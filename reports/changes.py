@@ -1,0 +1,73 @@
+"""A comparison in words and cells, the same for every format."""
+
+from collections.abc import Iterator, Sequence
+
+from profharness.model.comparison import CaseComparison, Change, Comparison, KernelChange
+from profharness.model.finding import Finding
+from profharness.model.units import duration
+from profharness.reports.text import number, tally
+
+HEADERS = ["case", "verdict", "clock", "A us", "B us", "B / A", "95% interval"]
+MOST_KERNELS = 8
+DIFFERING = "A and B differ in more than the code:"
+
+
+def label(case: CaseComparison) -> str:
+    return "regression" if case.gate == "regression" else case.verdict
+
+
+def cells(case: CaseComparison) -> list[str]:
+    """Those after the case and its verdict."""
+    time = case.time
+    if time is None:
+        return ["-"] * 5
+    interval = f"{time.ci[0]:.3f} to {time.ci[1]:.3f}"
+    return [time.clock, number(time.before_us), number(time.after_us), f"{time.ratio:.3f}", interval]
+
+
+def _moved(name: str, change: Change) -> str:
+    state = change.verdict if change.verdict in ("faster", "slower") else "within its usual scatter"
+    return f"{name}: {duration(change.before_us)} to {duration(change.after_us)} ({change.ratio - 1:+.1%}), {state}."
+
+
+def account(case: CaseComparison) -> Iterator[str]:
+    """What there is to say beyond the case's row, kernels and findings aside."""
+    if case.reason:
+        yield case.reason
+    if case.where or (case.gpu and case.verdict in ("faster", "slower")):
+        if case.where:
+            places = {"gpu": "on the GPU", "host": "on the host", "both": "on both the GPU and the host"}
+            yield f"The change is {places[case.where]}."
+        parts = {"GPU time": case.gpu, "Host time, traced": case.host, "Wall time": case.wall}
+        yield from (_moved(name, change) for name, change in parts.items() if change)
+
+
+def kernel_figures(kernel: KernelChange) -> str:
+    before, after = (
+        duration(us) + (f" in {launches:g} launches" if launches != 1 else "")
+        for us, launches in ((kernel.before_us, kernel.before_launches), (kernel.after_us, kernel.after_launches))
+    )
+    return {"appeared": after, "vanished": before}.get(kernel.change, f"{before} to {after}")
+
+
+def sided_findings(case: CaseComparison) -> Iterator[tuple[str, Finding]]:
+    for side, findings in (("A", case.findings_before), ("B", case.findings)):
+        yield from ((side, finding) for finding in findings)
+
+
+def caveats(cases: Sequence[CaseComparison]) -> Iterator[str]:
+    """The warnings and waivers under the comparison, each once."""
+    found: dict[str, dict[str, set[str]]] = {}
+    for case in cases:
+        for side, each in sided_findings(case):
+            if each.waived or (each.severity == "warning" and not each.undecided):
+                name = f"{each.id}, waived ({each.waived})," if each.waived else f"Warning {each.id}"
+                found.setdefault(name, {}).setdefault(side, set()).add(case.id)
+    for name, sides in found.items():
+        yield f"{name} in {' and '.join(f'{len(ids)} of the cases of {side}' for side, ids in sorted(sides.items()))}."
+
+
+def conclusion(comparison: Comparison) -> str:
+    """What follows the verdict."""
+    limit = comparison.max_regression_percent
+    return f"({tally(comparison.cases) or 'no cases'}{'' if limit is None else f'; the limit is {limit:g}%'})"

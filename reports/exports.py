@@ -1,0 +1,45 @@
+"""Which writer serves which format, and the JSON's schema."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from profharness.model.comparison import Comparison
+from profharness.model.errors import UsageError
+from profharness.model.result import RangeResult, Result
+from profharness.reports.benchmark_json import results_as_benchmark_json
+from profharness.reports.junit import comparison_as_junit, results_as_junit
+from profharness.reports.markdown import comparison_as_markdown, results_as_markdown
+from profharness.reports.spreadsheet import comparison_as_csv, results_as_csv
+
+
+def _as_json(results: Sequence[Result | Comparison]) -> str:
+    if len(results) > 1:
+        raise UsageError(f"JSON holds one run, and there are {len(results)}: export each, or choose another format")
+    return results[0].model_dump_json(indent=2) + "\n"
+
+
+def export_results(results: Sequence[Result], form: str) -> str:
+    writers = {
+        "json": _as_json,
+        "csv": results_as_csv,
+        "pytest-benchmark": results_as_benchmark_json,
+        "junit": results_as_junit,
+        "markdown": results_as_markdown,
+    }
+    return writers[form](results)
+
+
+def export_comparison(comparison: Comparison, form: str) -> str:
+    writers = {"csv": comparison_as_csv, "junit": comparison_as_junit, "markdown": comparison_as_markdown}
+    if form == "pytest-benchmark":
+        raise UsageError("pytest-benchmark's format holds runs, not a comparison: export each with `report`")
+    return _as_json([comparison]) if form == "json" else writers[form](comparison)
+
+
+def schema_of(kind: str) -> str:
+    record = Comparison if kind == "comparison" else RangeResult
+    schema: dict[str, Any] = record.model_json_schema(mode="serialization")
+    schema.pop("description", None)
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(head | schema | {"title": f"profharness {kind}"}, indent=1) + "\n"

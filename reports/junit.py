@@ -1,0 +1,71 @@
+"""Results and comparisons as JUnit XML, a test for each case."""
+
+from collections.abc import Mapping, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from profharness.model.comparison import CaseComparison, Comparison
+from profharness.model.result import Figures, Result
+from profharness.reports import changes
+from profharness.reports.text import findings_as_text, printable
+
+_TAGS = {"invalid": "failure", "regression": "failure", "unknown": "error", "failed": "error", "skipped": "skipped"}
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def _properties(parent: Element, values: Mapping[str, object]) -> None:
+    listed = SubElement(parent, "properties")
+    for name, value in values.items():
+        if value is not None:
+            SubElement(listed, "property", name=printable(name), value=printable(str(value)))
+
+
+def _test(suite: Element, name: str, outcome: str, message: str, text: str, values: Mapping[str, object]) -> None:
+    test = SubElement(suite, "testcase", classname="profharness", name=printable(name))
+    _properties(test, values)
+    if outcome in _TAGS:
+        SubElement(test, _TAGS[outcome], type=outcome, message=printable(message)).text = printable(text)
+    elif text:
+        SubElement(test, "system-out").text = printable(text)
+
+
+def _document(root: Element) -> str:
+    for each in (root, *root):
+        each.attrib |= {name: str(len(each.findall(f".//{tag}"))) for name, tag in _COUNTS.items()}
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def results_as_junit(results: Sequence[Result]) -> str:
+    root = Element("testsuites", name="profharness")
+    for result in results:
+        suite, machine = SubElement(root, "testsuite", name=printable(result.path)), result.machine
+        _properties(suite, {"gpu": machine.gpu and machine.gpu.name, "cpu": machine.cpu or None, **machine.versions})
+        for case in result.cases:
+            message = case.short_reason or ", ".join(each.id for each in case.findings if each.decides)
+            text = "\n".join(filter(None, [case.reason, case.summary, findings_as_text(case.findings)]))
+            values = case.model_dump(include={"verdict", *Figures.model_fields})
+            _test(suite, case.id, case.verdict, message, text, values)
+    return _document(root)
+
+
+def _outcome(case: CaseComparison, exit_code: int) -> str:
+    if case.invalid or case.gate == "regression":
+        return "invalid" if case.invalid else "regression"
+    unmeasured = case.time is None and case.reason is not None
+    return "unknown" if case.gate == "inconclusive" or (unmeasured and exit_code) else "passed"
+
+
+def comparison_as_junit(comparison: Comparison) -> str:
+    root = Element("testsuites", name="profharness")
+    suite = SubElement(root, "testsuite", name="compare")
+    _properties(suite, {each.name: f"{each.before} to {each.after}" for each in comparison.differences})
+    for case in comparison.cases:
+        lines = [
+            *changes.account(case),
+            *(f"{each.change} {changes.kernel_figures(each)} {each.name}" for each in case.kernels),
+            *(f"{side}: {findings_as_text([each])}" for side, each in changes.sided_findings(case)),
+        ]
+        message = case.reason or (f"B takes {case.ratio:.3f} times as long as A" if case.ratio else "")
+        values = {**(case.time.model_dump() if case.time else {}), "verdict": case.verdict}
+        _test(suite, case.id, _outcome(case, comparison.exit_code), message, "\n".join(lines), values)
+    return _document(root)

@@ -1,0 +1,122 @@
+"""Results and comparisons as GitHub's Markdown, for a pull request or a job summary."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from profharness.model.comparison import Comparison
+from profharness.model.finding import Finding
+from profharness.model.result import CaseResult, Result
+from profharness.model.units import plural
+from profharness.reports import changes
+from profharness.reports.text import kernel_name, machine_line, number, one_line, tally
+from profharness.reports.trace import trace_line
+
+_COLUMNS = {
+    "run": {
+        "time us": "time_us",
+        "IQR": "iqr_us",
+        "wall us": "wall_us",
+        "GB/s": "bandwidth_gbps",
+        "% of peak": "peak_percent",
+        "speed-up": "speedup",
+    },
+    "audit": {"reported us": "reported_us", "busy us": "busy_us", "span us": "span_us"},
+    "trace": {
+        "count": "count",
+        "span us": "span_us",
+        "busy us": "busy_us",
+        "kernel sum us": "kernel_sum_us",
+        "idle %": "idle_percent",
+    },
+}
+
+
+def _text(text: str) -> str:
+    """Prose that may hold users' names. A zero-width space keeps them from becoming mentions and links."""
+    escaped = re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", one_line(text))
+    return re.sub(r"@|#(?=\d)|:(?=//)|www(?=\.)", r"\g<0>&#8203;", escaped)
+
+
+def _code(name: str, *, in_table: bool = False) -> str:
+    text = one_line(name)
+    if in_table:  # a pipe splits a cell even inside code, unless the backslashes before it are odd in number
+        text = re.sub(r"(\\*)\|", r"\1\1\\|", text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
+    rule = ["---" if place < left else "--:" for place in range(len(headers))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headers, rule, *rows))
+
+
+def _finding(finding: Finding, where: str) -> str:
+    waived = f" Waived: {_text(finding.waived)}" if finding.waived else ""
+    words = _text(f"{finding.evidence} {finding.cause} {finding.remedy}")
+    return f"- **{'unknown' if finding.undecided else finding.severity}** `{finding.id}` in {where}: {words}{waived}"
+
+
+def _findings(found: Sequence[tuple[Finding, str]]) -> Iterator[str]:
+    """Those that decide a verdict stand open, and the rest are folded away."""
+    deciding = [_finding(each, where) for each, where in found if each.decides]
+    others = [_finding(each, where) for each, where in found if not each.decides]
+    if deciding:
+        yield "\n".join(deciding)
+    if others:
+        summary = f"<details><summary>{plural(len(others), 'other finding')}</summary>"
+        yield from (summary, "\n".join(others), "</details>")
+
+
+def _row(case: CaseResult, fields: Iterable[str]) -> list[str]:
+    figures = [number(getattr(case, name), digits=0 if name == "count" else None) for name in fields]
+    verdict = case.verdict if case.verdict in ("valid", "trace only", "skipped") else f"**{case.verdict}**"
+    return [_code(case.id, in_table=True), verdict, case.clock or "-", *figures]
+
+
+def _result(result: Result) -> Iterator[str]:
+    yield f"### profharness: {result.verdict} ({tally(result.cases)})"
+    machine = trace_line(result) if result.kind == "trace" else machine_line(result.machine)
+    yield f"{_text(str(machine))}, {_code(result.path)}"
+    columns = _COLUMNS[result.kind]
+    yield _table(["case", "verdict", "clock", *columns], (_row(case, columns.values()) for case in result.cases), 3)
+    for case in result.cases:
+        if said := case.summary or case.short_reason:
+            yield f"{_code(case.id)}: {_text(said)}"
+    yield from _findings([(each, _code(case.id)) for case in result.cases for each in case.findings])
+    yield from map(_text, result.remarks)
+
+
+def results_as_markdown(results: Sequence[Result]) -> str:
+    return "\n\n".join(part for result in results for part in _result(result)) + "\n"
+
+
+def _comparison(comparison: Comparison) -> Iterator[str]:
+    yield f"### profharness: {comparison.verdict} {changes.conclusion(comparison)}"
+    if comparison.differences:
+        yield f"**{changes.DIFFERING}**"
+        differing = ([_text(each.name), _text(each.before), _text(each.after)] for each in comparison.differences)
+        yield _table(["", "A", "B"], differing, 3)
+    cases = sorted(comparison.cases, key=lambda case: (case.gate != "regression", case.verdict == "same"))
+    rows = (
+        [
+            _code(case.id, in_table=True),
+            "same" if case.verdict == "same" else f"**{changes.label(case)}**",
+            *changes.cells(case),
+        ]
+        for case in cases
+    )
+    yield _table(changes.HEADERS, rows, 3)
+    for case in cases:
+        lines = [_text(line) for line in changes.account(case)]
+        for each in case.kernels[: changes.MOST_KERNELS]:
+            lines.append(f"{_code(kernel_name(each.name)[:100])} {each.change}: {changes.kernel_figures(each)}")
+        if lines:
+            yield from (_code(case.id), "\n".join(f"- {line}" for line in lines))
+    yield from _findings(
+        [(each, f"{_code(case.id)} of {side}") for case in cases for side, each in changes.sided_findings(case)]
+    )
+    yield from map(_text, comparison.remarks)
+
+
+def comparison_as_markdown(comparison: Comparison) -> str:
+    return "\n\n".join(_comparison(comparison)) + "\n"
