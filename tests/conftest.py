@@ -1,4 +1,5 @@
 import lzma
+import sqlite3
 import subprocess
 import sys
 import tarfile
@@ -33,9 +34,10 @@ def recording(tmp_path_factory):
 
 @pytest.fixture
 def trace_file(tmp_path):
-    def unpack(name):
+    def unpack(name, script=""):
         path = tmp_path / f"{name}.sqlite"
         path.write_bytes(lzma.decompress((TESTS / "traces" / f"{name}.sqlite.xz").read_bytes()))
+        sqlite3.connect(path).executescript(script).connection.close()
         return path
 
     return unpack

@@ -19,10 +19,13 @@ def by_hand(ops, process, start, end):
 
 @given(
     st.lists(st.tuples(PROCESS, TIME, TIME, st.integers(0, 9), st.sampled_from(["kernel", "copy"])), min_size=1),
+    st.booleans(),
     st.lists(st.tuples(PROCESS, TIME, TIME), min_size=1),
     st.sampled_from([2, 1000]),
 )
-def test_attribution_agrees_with_counting_ticks(ops, ranges, pairs_at_once):
+def test_attribution_agrees_with_counting_ticks(ops, nearly_in_order, ranges, pairs_at_once):
+    if nearly_in_order:  # as on a GPU, which leaves seams
+        ops = [(process, launch, 3 * launch + start % 7, *rest) for process, launch, start, *rest in ops]
     frame = pd.DataFrame(sorted(ops), columns=["process", "launch", "start", "length", "kind"])
     frame["end"] = frame["start"] + frame["length"]
     with patch.object(attribution, "_PAIRS_AT_ONCE", pairs_at_once):

@@ -30,13 +30,6 @@ def last_instances(path):
     return dict(zip(trace.ranges["name"], figures.to_numpy().tolist(), strict=True))
 
 
-def altered(path, script):
-    db = sqlite3.connect(path)
-    db.executescript(script)
-    db.close()
-    return path
-
-
 def test_work_belongs_to_the_range_in_which_it_was_launched(trace_file):
     assert last_instances(trace_file("awkward_nodes")) == ANSWERS
 
@@ -60,13 +53,42 @@ def test_another_process_with_the_same_correlation_ids_is_kept_apart(trace_file)
         insert into CUPTI_ACTIVITY_KIND_KERNEL select * from k;
         insert into CUPTI_ACTIVITY_KIND_RUNTIME select * from r;
     """
-    assert last_instances(altered(trace_file("awkward_nodes"), script)) == ANSWERS
+    assert last_instances(trace_file("awkward_nodes", script)) == ANSWERS
 
 
 @pytest.mark.parametrize("table", ["KERNEL", "MEMCPY", "MEMSET", "RUNTIME", "SYNCHRONIZATION", "CUDA_EVENT"])
 def test_a_table_that_the_export_left_out_reads_as_empty(trace_file, table):
-    path = altered(trace_file("awkward_nodes"), f"drop table CUPTI_ACTIVITY_KIND_{table}")
+    path = trace_file("awkward_nodes", f"drop table CUPTI_ACTIVITY_KIND_{table}")
     assert last_instances(path)["step"][0] == (0 if table in ("KERNEL", "RUNTIME") else 5)
+
+
+def test_an_export_with_the_tables_and_columns_of_2023_gives_the_same_answers(trace_file):
+    script = """
+        alter table META_DATA_EXPORT rename to EXPORT_META_DATA;
+        drop table TARGET_INFO_CUDA_DEVICE;
+        drop table TARGET_INFO_CUDA_CONTEXT_INFO;
+        alter table CUPTI_ACTIVITY_KIND_KERNEL drop column greenContextId;
+        alter table CUPTI_ACTIVITY_KIND_CUDA_EVENT drop column eventSyncId;
+        alter table CUPTI_ACTIVITY_KIND_SYNCHRONIZATION drop column eventSyncId;
+    """
+    path = trace_file("awkward_nodes", script)
+    assert (last_instances(path), read_trace(path).tracer_version) == (ANSWERS, "2025.3.2.0")
+
+
+def test_names_are_read_as_text_or_as_registered_strings_and_graph_nodes_need_no_column(trace_file):
+    script = """
+        update NVTX_EVENTS set text = (select value from StringIds where id = textId) where textId is not null;
+        create table old as select start, end, eventType, text, globalTid, domainId from NVTX_EVENTS;
+        drop table NVTX_EVENTS;
+        alter table old rename to NVTX_EVENTS;
+        alter table CUPTI_ACTIVITY_KIND_KERNEL drop column graphNodeId;
+    """
+    assert last_instances(trace_file("awkward_nodes", script)) == ANSWERS
+
+
+def test_text_where_a_time_belongs_is_refused(trace_file):
+    with pytest.raises(UsageError, match=r"KERNEL\.start holds something other than whole numbers"):
+        read_trace(trace_file("awkward_nodes", "update CUPTI_ACTIVITY_KIND_KERNEL set start = 'x' where rowid = 9"))
 
 
 def test_cleaning_keeps_the_answers_and_drops_whatever_it_does_not_know(trace_file, tmp_path):
@@ -76,7 +98,7 @@ def test_cleaning_keeps_the_answers_and_drops_whatever_it_does_not_know(trace_fi
         insert into META_DATA_EXPORT values ('EXPORT_PARAM_INPUT_FILE', '/home/made-up-3');
     """
     clean = tmp_path / "clean 100%?.sqlite"
-    clean_export(altered(trace_file("awkward_nodes"), script), clean)
+    clean_export(trace_file("awkward_nodes", script), clean)
     assert last_instances(clean) == ANSWERS
     assert b"made-up" not in clean.read_bytes()
 
@@ -97,8 +119,9 @@ def test_a_spoiled_file_is_refused_with_the_cause(trace_file, spoil, words):
 
 
 def test_someone_elses_database_is_refused(tmp_path):
+    sqlite3.connect(tmp_path / "other.sqlite").executescript("create table orders (id)").connection.close()
     with pytest.raises(UsageError, match="not an export of nsys"):
-        read_trace(altered(tmp_path / "other.sqlite", "create table orders (id)"))
+        read_trace(tmp_path / "other.sqlite")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,69 @@
+import json
+
+import pytest
+
+SETTINGS = """
+[project]
+dependencies = ["profharness"]
+
+[tool.profharness]
+tolerance_us = 2
+executors = ["eager"]
+max-regression = "3%"
+
+[tool.profharness.waive]
+grad-accumulation = "as in training"
+"""
+
+
+@pytest.fixture
+def within(cli, tmp_path):
+    """Runs a command in a folder below a pyproject.toml."""
+
+    def run(text, *words):
+        (tmp_path / "pyproject.toml").write_bytes(text.encode())
+        (tmp_path / "below").mkdir(exist_ok=True)
+        return cli(*words, cwd=tmp_path / "below")
+
+    return run
+
+
+@pytest.mark.parametrize("text", [SETTINGS, "\ufeff" + SETTINGS.replace("\n", "\r\n")], ids=["clean", "notepad"])
+def test_tolerances_and_waivers_come_from_the_project(within, recording, text):
+    done = within(text, "validate", recording("rope_bwd_accumulating"), "--format", "json")
+    printed = json.loads(done.stdout)
+    assert (done.returncode, printed["tolerances"]["gated_us"]) == (0, 2)
+    assert printed["cases"][0]["findings"][0]["waived"] == "as in training"
+
+
+def test_a_flag_wins_and_its_waivers_add_to_the_projects(within, recording):
+    flags = "--tolerance-us", "5", "--waive", "drift=fine", "--format", "json"
+    printed = json.loads(within(SETTINGS, "validate", recording("rope_bwd_accumulating"), *flags).stdout)
+    assert (printed["verdict"], printed["tolerances"]["gated_us"]) == ("valid", 5)
+
+
+def test_executors_and_the_gates_limit_come_from_the_project(within, recording):
+    assert within(SETTINGS, "profile", "rope_bwd", "--dry-run").stdout == "rope/backward/eager\n"
+    assert within(SETTINGS, "compare", recording("gate") / "same-1", recording("gate") / "planted-1").returncode == 4
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("tolerence-us = 2", "Did you mean tolerance-us"),
+        ("waivers = {}", "Did you mean waive"),
+        ('tolerance-us = "2"', "takes a number"),
+        ("tolerance-us = true", "takes a number"),
+        ("tolerance-us = -1", "greater than or equal to 0"),
+        ('waive = ["drift"]', "takes a table"),
+        ('waive = { drfit = "x" }', "Did you mean drift"),
+        ("max-regression = 3%", "not valid TOML"),
+    ],
+)
+def test_a_wrong_setting_names_the_file_and_the_cause(within, recording, line, words):
+    done = within(f"[tool.profharness]\n{line}\n", "validate", recording("rope_bwd"))
+    assert (done.returncode, words in done.stderr, "pyproject.toml" in done.stderr) == (2, True, True)
+
+
+def test_a_broken_file_that_never_mentions_profharness_is_left_alone(within, recording):
+    assert within("[project\n", "validate", recording("rope_bwd")).returncode == 0
