@@ -19,7 +19,7 @@ ENVIRONMENT := $(VENV)/installed
 endif
 
 # nvFuser has wheels for Python 3.12 and 3.10 only, and pins the torch that they were built for.
-EXTRAS := dev,nsys,thunder$(if $(HAS_GPU),$(shell echo ,nvfuser))
+EXTRAS := dev,nsys,models,ray,thunder$(if $(HAS_GPU),$(shell echo ,nvfuser))
 FIRST_THAT_RUNS = for each in $(1); do $$each -c '' 2>/dev/null && echo $$each && break; done
 BASE_PYTHON ?= $(shell $(call FIRST_THAT_RUNS,$(if $(HAS_GPU),python3.12 python3.10) python3))
 PROFHARNESS = "$(PYTHON)" -m profharness

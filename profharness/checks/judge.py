@@ -106,7 +106,9 @@ def unmeasured(case: Case) -> CaseResult:
 
 def _identity(case: Case) -> dict[str, Any]:
     spec = case.spec
-    fields = spec.model_dump(include={"workload", "params", "pass_name", "executor", "l2", "compare_wall"})
+    fields = spec.model_dump(
+        include={"workload", "params", "pass_name", "executor", "l2", "compare_wall", "cold_caches"}
+    )
     return {"id": spec.id, "group": spec.group, **fields}
 
 

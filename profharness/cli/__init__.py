@@ -14,7 +14,9 @@ from profharness.cli import (
     config,
     doctor,
     explain,
+    history,
     listing,
+    merge,
     profile,
     report,
     schema,
@@ -34,6 +36,8 @@ app.command("profile")(profile.command)
 app.command("validate")(validate.command)
 app.command("compare")(compare.command)
 app.command("report")(report.command)
+app.command("history")(history.command)
+app.command("merge")(merge.command)
 app.command("audit", context_settings={"allow_interspersed_args": False})(audit.command)
 app.command("explain")(explain.command)
 app.command("selftest")(selftest.command)

@@ -118,6 +118,8 @@ class CaseResult(Figures):
     """In a trace, the sums over all of the range's instances."""
     compare_wall: bool = False
     """The workload asks to be compared by wall time."""
+    cold_caches: bool = False
+    """`compile_s` was taken with the compilers' caches empty."""
 
     @property
     def short_reason(self) -> str:

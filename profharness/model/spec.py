@@ -30,6 +30,7 @@ class CaseSpec(Record):
     gate: bool = True
     isolated: bool = False
     compare_wall: bool = False
+    cold_caches: bool = False
     waivers: dict[str, str] = {}
 
     @property
