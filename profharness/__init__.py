@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from profharness.model.executor import Executor as Executor
     from profharness.model.executor import Wrapped as Wrapped
     from profharness.model.result import Result as Result
+    from profharness.model.spec import Pass as Pass
     from profharness.model.workload import Call as Call
     from profharness.model.workload import Fusion as Fusion
     from profharness.model.workload import Step as Step
@@ -37,6 +38,7 @@ _HOMES = {
     "Executor": "model.executor",
     "Fusion": "model.workload",
     "MeasurementWarning": "inline.bench",
+    "Pass": "model.spec",
     "ProfharnessError": "model.errors",
     "Proof": "model.evidence",
     "Recording": "run.folder",

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from profharness.model.result import CaseResult, Result
 from profharness.model.units import size
+from profharness.reports.models import render_models
 from profharness.reports.text import finding_block, machine_line, number, plain, styled, table, tally
 from profharness.reports.trace import is_picked, render_ranges, trace_line
 
@@ -38,6 +39,7 @@ def _measured(result: Result, verbose: bool) -> Iterator[RenderableType]:
         groups.setdefault(case.group, []).append(case)
     for name, cases in groups.items():
         yield from ("", _heading(name, cases), _figures(cases, result.machine.gpu is not None), *_footnotes(cases))
+        yield from render_models(cases)
         if verbose:
             yield from ("", _details(cases), *_unchecked(cases))
 

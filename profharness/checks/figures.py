@@ -8,6 +8,7 @@ import numpy as np
 
 from profharness.checks.bandwidth import exceeds_peak
 from profharness.checks.clocks import residuals
+from profharness.checks.composition import graph_percent
 from profharness.checks.context import Context
 from profharness.checks.timeline import Timeline, Window, with_role
 from profharness.model.result import CaseResult, Clock, Figures, KernelTime
@@ -81,6 +82,8 @@ def figures_of(context: Context) -> Figures:
         kernel_sum_us=middle(window.kernel_sum_ns / 1e3 for window in on_device),
         host_us=middle(map(_launching_us, on_device)),
         wall_us=wall_us,
+        pipelined_us=middle(timing.pipelined_us),
+        graph_percent=graph_percent(on_device),
         wall_ci_us=median_interval(timing.wall_us) if timing.wall_us else None,
         offset_us=offsets.offset_us if offsets else None,
         residual_us=middle(gaps),

@@ -6,6 +6,7 @@ from typing import Any
 from profharness.checks import activity, bandwidth, clocks, executors, gradients, machine, results, stability
 from profharness.checks.causes import settle
 from profharness.checks.clocks import OUTLIER_SHARE
+from profharness.checks.composition import phases_of, time_by_kind
 from profharness.checks.context import Check, Context
 from profharness.checks.figures import figures_of, kernel_times
 from profharness.checks.offsets import calibrate
@@ -72,6 +73,7 @@ class Judge:
                 outcomes[check.id] = "unknown" if found[0].undecided else "found"
                 findings += found
         findings = settle([*findings, *_failed_probes(context)], {**case.spec.waivers, **waivers})
+        kernels = kernel_times([context.windows[place] for place in context.usable], context.timeline)
         return CaseResult(
             **dict(figures_of(context)),
             **_identity(case),
@@ -80,7 +82,9 @@ class Judge:
             checks=outcomes,
             proof=case.evidence.proof,
             samples_us=context.times_us,
-            top_kernels=kernel_times([context.windows[place] for place in context.usable], context.timeline),
+            top_kernels=kernels,
+            time_by_kind_us=time_by_kind(kernels),
+            phases=phases_of(context, self._run.id),
         )
 
     def slipped_the_gate(self, case: Case) -> bool:

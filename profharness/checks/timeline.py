@@ -116,6 +116,11 @@ class Timeline:
         located, places = self._all_steps
         return self._windows(located[places[name]]) if name in places else []
 
+    def apart(self, name: str) -> list[Window]:
+        """The harness's ranges of that name that lie in no iteration."""
+        found = self.own_ranges(name)
+        return self.windows(found, found)
+
     @cached_property
     def _all_steps(self) -> tuple[Rows, dict[Any, Any]]:
         """Locating any number of steps takes a pass over the trace, so one pass serves every case."""

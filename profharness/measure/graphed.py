@@ -1,5 +1,7 @@
 """A pass recorded as CUDA graphs. Recording it whole, on the real inputs, adds no copy to the step."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -21,6 +23,9 @@ class GraphedRoutine(CallRoutine):
         self._graphs[1].replay()
         if self.optimizer:
             self.optimizer.step()
+
+    def phases(self) -> dict[str, Callable[[], object]]:
+        return {}  # one graph holds them all
 
     def outputs(self) -> dict[str, Tensor]:
         return self._outputs

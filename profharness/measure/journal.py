@@ -43,6 +43,10 @@ def main() -> None:
     """Runs in the folder that holds the job."""
     job = Job.model_validate_json(Path(JOB_FILE).read_bytes())
     os.environ["TMPDIR"] = os.environ[USERS_TMPDIR]  # compilers keep their caches there
+    if job.cases[0].cold_caches:  # such a case has its worker to itself
+        for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"):
+            os.environ[name] = str(Path(name.lower()).resolve())
+        os.environ |= dict.fromkeys(("TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE", "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE"), "0")
     log = os.open(LOG_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
     for stream in (1, 2):  # otherwise nsys mixes its progress bars in, and copies it all into its report
         os.dup2(log, stream)

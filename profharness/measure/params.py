@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 import torch
 
 from profharness.model.errors import UsageError, unknown_name
+from profharness.model.spec import Pass
 from profharness.model.workload import Workload
 
 MAX_COMBINATIONS = 10_000
@@ -30,12 +31,21 @@ def label(value: Any) -> str:
     return text if len(text) <= 60 and "0x" not in text and "\n" not in text else type(value).__name__
 
 
+def supplied(workload: Workload, device: object = None, pass_name: object = None) -> dict[str, Any]:
+    """The parameters that the harness fills in: `device`, and one that is annotated as a `Pass`."""
+    return {
+        name: device if name == "device" else pass_name
+        for name, parameter in inspect.signature(workload.build).parameters.items()
+        if name == "device" or parameter.annotation in (Pass, "ph.Pass", "profharness.Pass")
+    }
+
+
 def defaults(workload: Workload) -> dict[str, Any]:
     """Every parameter that a user may set, with its default or `inspect.Parameter.empty`."""
     return {
         name: parameter.default
         for name, parameter in inspect.signature(workload.build).parameters.items()
-        if name != "device" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        if name not in supplied(workload) and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
 
 

@@ -75,6 +75,11 @@ class CallRoutine:
         if self.optimizer:
             self.optimizer.step()
 
+    def phases(self) -> dict[str, Callable[[], object]]:
+        """The parts of a training step."""
+        passes = {"forward": self._forward, "backward": lambda: torch.autograd.backward(*self._roots)}
+        return {**passes, **({"optimizer": self.optimizer.step} if self.optimizer else {})}
+
     def ungraphed(self) -> "CallRoutine":
         """The routine in which autograd can be watched."""
         return self

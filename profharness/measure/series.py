@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from statistics import median
 from time import monotonic
 from typing import Any, TypeVar
@@ -10,6 +11,8 @@ from typing import Any, TypeVar
 import torch
 
 from profharness.measure.nvml import Monitor
+from profharness.measure.phases import phase_walls, pipelined, trace_phases
+from profharness.measure.routines import CallRoutine
 from profharness.measure.sampling import collect
 from profharness.measure.timers import Sample, Steppable, Timer
 from profharness.model import ranges
@@ -43,6 +46,10 @@ class Series:
         self._cold, self._on_gpu = spec.l2 == "cold", timer.device.type == "cuda"
         self.warmup_steps = 0
         self._wall_us: list[float] = []
+        is_model = spec.compare_wall and spec.pass_name == "train"
+        self._training = routine if is_model and isinstance(routine, CallRoutine) else None
+        self._pipelined_us: list[float] = []
+        self._phase_walls: dict[str, list[float]] = {}
         self._untraced_us: list[float] = []
         self._samples: list[Sample] = []
         self._gate_s: float | None = None
@@ -58,6 +65,9 @@ class Series:
         self._wall_us = collect(
             lambda: self._counted(lambda: self._timer.wall_us(self._routine, self._cold)), loose, self._leak_alarm()
         )
+        if self._training:
+            self._pipelined_us = self._counted(partial(pipelined, self._training, self._timer, rule.max_time_s))
+            self._phase_walls = self._counted(partial(phase_walls, self._training, self._timer, rule.max_time_s / 2))
         if self._on_gpu and self._spec.gate:
             self._try_gate()
 
@@ -91,6 +101,8 @@ class Series:
         collect(sample_us, rule if self._gate_s else _on_the_host(rule), self._leak_alarm())
         self._observe()
         self._look_around()
+        if self._training:
+            trace_phases(self._training, self._timer, run_id, self._spec.id)
         if self._on_gpu:
             with suppress(Exception), self._timer.tracer.naming_operators():  # only `explain` wants it
                 self._timer.iterate(self._routine, ranges.operators_range(run_id, self._spec.id), False, None)
@@ -148,4 +160,6 @@ class Series:
             untraced_events_us=self._untraced_us,
             wall_us=self._wall_us,
             warmup_steps=self.warmup_steps,
+            pipelined_us=self._pipelined_us,
+            phase_wall_us=self._phase_walls,
         )

@@ -108,8 +108,7 @@ def build(spec: CaseSpec, device: torch.device, *, anew: bool = False) -> Call |
             module = _execute(Path(spec.source))
     workload = _workload(module, spec.workload)
     arguments = {name: params.parse(workload, name, text) for name, text in spec.params.items()}
-    if "device" in inspect.signature(workload.build).parameters:
-        arguments["device"] = device
+    arguments |= params.supplied(workload, device, spec.pass_name)
     torch.manual_seed(0)
     built = workload.build(**arguments)
     if not isinstance(built, Call | Step):

@@ -48,8 +48,9 @@ def _cases(target: sources.Target, request: Request) -> list[CaseSpec]:
         "workload": target.name,
         "required": bool(request.executors),
         "l2": l2,
-        "isolated": workload.isolated or request.isolate,
+        "isolated": workload.isolated or workload.cold_caches or request.isolate,
         "compare_wall": workload.compare_wall,
+        "cold_caches": workload.cold_caches,
         "waivers": checked_waivers(workload.waive) | request.waivers,
     }
     names = request.executors or workload.executors or executors.DEFAULTS

@@ -18,6 +18,9 @@ class Timing(Record):
     untraced_events_us: list[float] = []
     wall_us: list[float] = []
     warmup_steps: int = 0
+    pipelined_us: list[float] = []
+    """The time a step of several in a row, with no synchronise between them."""
+    phase_wall_us: dict[str, list[float]] = {}
 
 
 class Proof(Record):

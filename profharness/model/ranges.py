@@ -25,3 +25,8 @@ def step_range(run_id: str, case_id: str) -> str:
 def operators_range(run_id: str, case_id: str) -> str:
     """One untimed step in which torch names its operators."""
     return f"operators of {step_range(run_id, case_id)}"
+
+
+def phase_range(run_id: str, case_id: str, phase: str) -> str:
+    """One phase of a further training step, which is no sample."""
+    return f"{phase} of {step_range(run_id, case_id)}"

@@ -48,6 +48,8 @@ class Figures(Record):
     """The share of the span in which the GPU ran none of the step's work."""
     wall_us: float | None = None
     wall_ci_us: tuple[float, float] | None = None
+    pipelined_us: float | None = None
+    """The wall time a step of several in a row, with no synchronise between them."""
     host_us: float | None = None
     """How long the traced host took to launch the step, without its waits for the GPU."""
     count: int | None = None
@@ -58,6 +60,8 @@ class Figures(Record):
     residual_us: float | None = None
     worst_residual_us: float | None = None
     kernels: int | None = None
+    graph_percent: float | None = None
+    """The share of the kernels that CUDA graphs launched."""
     io_bytes: int | None = None
     dram_bytes: int | None = None
     bandwidth_gbps: float | None = None
@@ -75,6 +79,17 @@ class KernelTime(Record):
     name: str
     launches: float
     time_us: float
+
+
+class Phase(Record):
+    """Forward, backward or the optimizer, timed with a synchronise after it."""
+
+    name: str
+    wall_us: float
+    busy_us: float | None = None
+    span_us: float | None = None
+    idle_percent: float | None = None
+    """The share of the wall time in which the GPU ran none of its work."""
 
 
 class Work(Record):
@@ -114,6 +129,9 @@ class CaseResult(Figures):
     """The headline time of each iteration."""
     top_kernels: list[KernelTime] = []
     """Longest first. A run has them all, as medians; a trace has the first ten, as means."""
+    time_by_kind_us: dict[str, float] = {}
+    """Those kernels as matmul, attention, fused and other, by their names."""
+    phases: list[Phase] = []
     totals: Work | None = None
     """In a trace, the sums over all of the range's instances."""
     compare_wall: bool = False

@@ -113,12 +113,13 @@ class Workload:
     isolated: bool = False
     compare_wall: bool = False
     waive: Mapping[str, str] = field(default_factory=dict)
+    cold_caches: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.build(*args, **kwargs)
 
 
-_OPTIONS = ("executors", "passes", "l2", "isolated", "compare_wall", "waive")
+_OPTIONS = ("executors", "passes", "l2", "isolated", "compare_wall", "cold_caches", "waive")
 
 
 @overload
@@ -129,7 +130,7 @@ def workload(build: Builder | None = None, /, **keywords: Any) -> Workload | Cal
     """Mark a function that returns a `Call` or a `Step` as a workload.
 
     A keyword that names a parameter of the function gives the values to sweep. The others are
-    options: `executors`, `passes`, `l2`, `isolated`, `compare_wall` and `waive`.
+    options: `executors`, `passes`, `l2`, `isolated`, `compare_wall`, `cold_caches` and `waive`.
     """
 
     def decorate(builder: Builder) -> Workload:

@@ -1,0 +1,54 @@
+"""What a step is made of: its phases, its kinds of kernel, and how much of it CUDA graphs hold."""
+
+import re
+from collections.abc import Iterable, Sequence
+from statistics import median
+
+from profharness.checks.context import Context
+from profharness.checks.timeline import Window
+from profharness.model import ranges
+from profharness.model.result import KernelTime, Phase
+from profharness.model.trace import KINDS
+
+# The first that matches wins. Inductor names a fusion after the operators round it, attention and matmuls among them.
+_KINDS = [
+    ("attention", re.compile(r"^triton_tem_.*attention")),
+    ("matmul", re.compile(r"^triton_tem_")),
+    ("fused", re.compile(r"^triton_(poi|red|per|spl|for|unk)_|nvfuser_")),
+    ("attention", re.compile(r"flash|fmha|sdpa|attention", re.IGNORECASE)),
+    ("matmul", re.compile(r"gemm|gemv|nvjet|cublas|cutlass|xmma|fprop|dgrad|wgrad|conv(?!ert)", re.IGNORECASE)),
+]
+_OTHER = "other"
+
+
+def kind_of(kernel: str) -> str:
+    """Template arguments are left out, since they name other things than the kernel."""
+    name = kernel.replace("<unnamed>", "").replace("(anonymous namespace)", "").partition("<")[0].partition("(")[0]
+    return next((kind for kind, pattern in _KINDS if pattern.search(name)), _OTHER)
+
+
+def time_by_kind(kernels: Iterable[KernelTime]) -> dict[str, float]:
+    times = dict.fromkeys(("matmul", "attention", "fused", _OTHER), 0.0)
+    for kernel in kernels:
+        times[kind_of(kernel.name)] += kernel.time_us
+    return times if any(times.values()) else {}
+
+
+def graph_percent(windows: Sequence[Window]) -> float | None:
+    kernels = [window.ops["in_graph"][window.ops["kind"] == KINDS.index("kernel")] for window in windows]
+    shares = [100 * float(each.mean()) for each in kernels if len(each)]
+    return median(shares) if shares else None
+
+
+def phases_of(context: Context, run_id: str) -> list[Phase]:
+    """Tracing slows the host but not the GPU, so the idle share sets traced busy time against untraced wall time."""
+    found = []
+    for name, walls in context.evidence.timing.phase_wall_us.items():
+        timeline, wall_us, figures = context.timeline, median(walls), {}
+        windows = timeline.apart(ranges.phase_range(run_id, context.spec.id, name)) if timeline and context.gpu else []
+        if whole := [window for window in windows if not window.unanswered[0]]:
+            busy_us = median(window.busy_ns for window in whole) / 1e3
+            span_us = median(window.span_ns for window in whole) / 1e3
+            figures = {"busy_us": busy_us, "span_us": span_us, "idle_percent": max(100 * (1 - busy_us / wall_us), 0)}
+        found.append(Phase(name=name, wall_us=wall_us, **figures))
+    return found

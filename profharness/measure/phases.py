@@ -1,0 +1,60 @@
+"""A training step taken apart into its phases, and run back to back as a training loop runs it."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from time import monotonic, perf_counter_ns
+
+from profharness.measure.routines import CallRoutine
+from profharness.measure.timers import Timer
+from profharness.model import ranges
+
+_FEWEST, _MOST = 3, 10
+_IN_A_ROW = 10
+_TRACED = 3
+
+
+def _in_phases(routine: CallRoutine, timer: Timer, range_name: Callable[[str], str] | None) -> dict[str, float]:
+    """Each phase ends in a synchronise, so together they take longer than the step does."""
+    routine.reset()
+    timer.synchronize()
+    times = {}
+    for name, phase in routine.phases().items():
+        start = perf_counter_ns()
+        with timer.tracer.marked(range_name(name)) if range_name else nullcontext():
+            phase()
+        timer.synchronize()
+        times[name] = (perf_counter_ns() - start) / 1e3
+    return times
+
+
+def _pipelined_us(routine: CallRoutine, timer: Timer) -> float:
+    timer.synchronize()
+    start = perf_counter_ns()
+    for _ in range(_IN_A_ROW):
+        routine.reset()
+        routine.step()
+    timer.synchronize()
+    return (perf_counter_ns() - start) / 1e3 / _IN_A_ROW
+
+
+def phase_walls(routine: CallRoutine, timer: Timer, seconds: float) -> dict[str, list[float]]:
+    walls: dict[str, list[float]] = {}
+    deadline = monotonic() + seconds
+    for done in range(_MOST):
+        if done >= _FEWEST and monotonic() > deadline:
+            break
+        for name, us in _in_phases(routine, timer, None).items():
+            walls.setdefault(name, []).append(us)
+    return walls
+
+
+def pipelined(routine: CallRoutine, timer: Timer, seconds: float) -> list[float]:
+    deadline, times = monotonic() + seconds, [_pipelined_us(routine, timer)]
+    while len(times) < _MOST and monotonic() < deadline:
+        times.append(_pipelined_us(routine, timer))
+    return times
+
+
+def trace_phases(routine: CallRoutine, timer: Timer, run_id: str, case_id: str) -> None:
+    for _ in range(_TRACED):
+        _in_phases(routine, timer, lambda name: ranges.phase_range(run_id, case_id, name))

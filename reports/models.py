@@ -1,0 +1,48 @@
+"""What is shown of a whole model beyond its row: whether an executor wins on the GPU or on the host."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+
+from profharness.model.result import CaseResult
+from profharness.reports.text import number, table
+
+
+def _throughput(case: CaseResult, wall_us: float | None) -> str:
+    return number(
+        case.items_per_s * case.wall_us / wall_us if case.items_per_s and case.wall_us and wall_us else None, digits=0
+    )
+
+
+def render_models(cases: Sequence[CaseResult]) -> Iterator[RenderableType]:
+    cases = [case for case in cases if case.compare_wall and case.items_per_s]
+    if not cases:
+        return
+    headers = ["executor", "wall\nms", "pipe-\nlined", "items/s", "pipe-\nlined", "peak\nMB", "compile\ns"]
+    kinds = next((list(case.time_by_kind_us) for case in cases if case.time_by_kind_us), [])
+    headers += [*(f"{kind}\nms" for kind in kinds), "in CUDA\ngraphs %"] if kinds else []
+    rows = [
+        [
+            case.executor,
+            *(number(us, 1e3) for us in (case.wall_us, case.pipelined_us)),
+            *(_throughput(case, us) for us in (case.wall_us, case.pipelined_us)),
+            number(case.peak_memory_bytes, 1e6, 0),
+            number(case.compile_s, digits=0),
+            *(number(case.time_by_kind_us.get(kind), 1e3) for kind in kinds),
+            *[number(case.graph_percent, digits=0)] * bool(kinds),
+        ]
+        for case in cases
+    ]
+    yield from ("", table(headers, rows))
+    phases = [
+        [
+            "" if place else case.executor,
+            phase.name,
+            *(number(us, 1e3) for us in (phase.wall_us, phase.busy_us)),
+            number(phase.idle_percent, digits=0),
+        ]
+        for case in cases
+        for place, phase in enumerate(case.phases)
+    ]
+    if phases:
+        yield from ("", table(["executor", "phase", "wall ms", "GPU busy ms", "idle %"], phases, left=2))

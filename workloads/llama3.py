@@ -1,0 +1,77 @@
+"""A training step of Hugging Face's Llama 3.2 1B, with random weights."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import profharness as ph
+from profharness.workloads.libraries import library
+
+_FULL = {"hidden_size": 2048, "intermediate_size": 8192, "num_attention_heads": 32, "num_key_value_heads": 8}
+_TINY = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2}
+_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500_000.0,
+    "factor": 32.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 8192,
+}
+_IGNORED = -100
+
+
+class NextTokenLoss(torch.nn.Module):
+    """What `LlamaForCausalLM(ids, labels=ids).loss` computes, from that model's own layers.
+
+    Its `forward` is wrapped in decorators that collect outputs through a context variable, which thunder.jit cannot
+    interpret.
+    """
+
+    def __init__(self, llama: Any) -> None:
+        super().__init__()
+        self.llama = llama
+
+    def forward(self, ids: Tensor) -> Tensor:
+        body = self.llama.model
+        hidden = body.embed_tokens(ids)
+        rotation = body.rotary_emb(hidden, torch.arange(ids.shape[1], device=ids.device).unsqueeze(0))
+        for layer in body.layers:
+            hidden = layer(hidden, position_embeddings=rotation)  # with no mask, attention is causal
+        logits = self.llama.lm_head(body.norm(hidden)).float()
+        targets = F.pad(ids[:, 1:], (0, 1), value=_IGNORED)
+        return F.cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=_IGNORED)
+
+
+@ph.workload(
+    passes="train",
+    executors=["eager", "thunder", "thunder-compile", "thunder-torch", "thunderfx", "compile"],
+    compare_wall=True,
+    isolated=True,
+)
+def llama(
+    device: torch.device,
+    batch: int = 1,
+    tokens: int | None = None,
+    layers: int | None = None,
+    dtype: torch.dtype = torch.bfloat16,
+) -> ph.Call:
+    """Llama 3.2 1B: forward with loss, and backward."""
+    transformers, full = library("transformers"), device.type == "cuda"
+    config = transformers.LlamaConfig(
+        **(_FULL if full else _TINY),
+        vocab_size=128_256 if full else 256,
+        num_hidden_layers=layers or (16 if full else 1),
+        max_position_embeddings=131_072,
+        rms_norm_eps=1e-5,
+        tie_word_embeddings=True,
+        rope_parameters=dict(_ROPE),
+        bos_token_id=None,
+        eos_token_id=None,
+        use_cache=False,
+    )
+    with device:
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype, attn_implementation="sdpa")
+    ids = torch.randint(config.vocab_size, (batch, tokens or (2048 if full else 32)), device=device)
+    return ph.Call(NextTokenLoss(model), ids, items=ids.numel())
