@@ -1,5 +1,6 @@
 """The SQLite export of Nsight Systems, as a `Trace`."""
 
+import re
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -26,6 +27,7 @@ _SYNCS = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"
 
 # Only a stream wait names both a stream and an event. syncType is not to be trusted: 2026.1 mislabels it.
 _STREAM_WAIT = "streamId != 0xFFFFFFFF and eventId != 0xFFFFFFFF"
+_LOSS = re.compile(r"not all|dropped|\blost\b|incomplete", re.IGNORECASE)
 _BLOCKING_STREAM = "1, 3"  # created without cudaStreamNonBlocking, and the null stream itself
 
 
@@ -37,15 +39,17 @@ def read_trace(path: Path, *, shapes: bool = False) -> Trace:
 def trace_of(activity: Activity) -> Trace:
     with open_export(activity.path) as db:
         ranges, calls = read_ranges(db), _calls(db, activity.calls.result())
+        ops = _ops(db, activity.ops.result(), calls)
         return Trace(
-            ops=_ops(db, activity.ops.result(), calls),
+            ops=ops,
             calls=calls,
             ranges=ranges,
             links=_links(db),
             blocking_streams=_blocking_streams(db),
-            gpu=_gpu(db),
+            gpu=_gpu(db, set(ops["device"].unique().tolist())),
             marks=read_marks(db),
             tracer_version=_version(db),
+            warnings=_warnings(db),
         )
 
 
@@ -102,16 +106,24 @@ def _blocking_streams(db: Connection) -> frozenset[tuple[int, int]]:
     return frozenset(db.execute(f"select {process}, streamId from {table} where flag in ({_BLOCKING_STREAM})"))
 
 
-def _gpu(db: Connection) -> Gpu | None:
-    """The model of GPU, if the trace knows of just one."""
-    wanted = ["name", "totalMemory", "l2CacheSize", "memoryBandwidth"]
+def _gpu(db: Connection, used: set[int]) -> Gpu | None:
+    """The model of GPU that did the work, if that is just one."""
+    wanted = ["id", "name", "totalMemory", "l2CacheSize", "memoryBandwidth"]
     if not set(wanted) <= columns_of(db, "TARGET_INFO_GPU"):
         return None
-    models = db.execute(f"select distinct {', '.join(wanted)} from TARGET_INFO_GPU").fetchall()
-    if len(models) != 1 or None in models[0]:
+    listed = db.execute(f"select {', '.join(wanted)} from TARGET_INFO_GPU").fetchall()
+    gpus = [each for each in listed if each[0] in used] or listed
+    if len({(name, l2, bandwidth) for _, name, _, l2, bandwidth in gpus}) != 1 or None in gpus[0]:
         return None
-    name, memory, l2, bandwidth = models[0]
+    _, name, memory, l2, bandwidth = gpus[0]
     return Gpu(name=name, memory_bytes=memory, l2_bytes=l2, peak_bytes_per_s=bandwidth or None)
+
+
+def _warnings(db: Connection) -> tuple[str, ...]:
+    if not {"severity", "text"} <= columns_of(db, "DIAGNOSTIC_EVENT"):
+        return ()
+    said = db.execute("select distinct text from DIAGNOSTIC_EVENT where severity in (2, 3)")  # warning, error
+    return tuple(text for (text,) in said if _LOSS.search(str(text)))[:3]
 
 
 def _version(db: Connection) -> str | None:

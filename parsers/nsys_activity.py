@@ -68,7 +68,7 @@ def _ops_of(db: Connection, table: str, kind: int, extra: Mapping[str, str]) -> 
         **({"name": "demangledName"} if table == _KERNELS else {}),
         **(extra if "gridX" in present else {}),
     }
-    ops: Columns = read_integers(db, table, columns)
+    ops: Columns = read_integers(db, table, columns, "end >= start")  # any other is as good as lost
     count, packed = len(ops["start"]), ops["stream"]
     ops["end"] += ops["start"]
     return {

@@ -40,6 +40,8 @@ def open_export(path: Path) -> Iterator[Connection]:
                 raise UsageError(f"{path} is an SQLite database, but not an export of nsys")
             yield db
     except sqlite3.Error as error:
+        if "no such column" in str(error):
+            raise UsageError(f"{path} has a schema that profharness cannot read ({error}): export it again") from None
         raise UsageError(f"{path} is truncated or damaged ({error})") from None
 
 

@@ -13,7 +13,10 @@ DIFFERING = "A and B differ in more than the code:"
 
 
 def label(case: CaseComparison) -> str:
-    return "regression" if case.gate == "regression" else case.verdict
+    """Under a gate, what the case does to the gate comes before its direction."""
+    if case.time and case.gate in ("regression", "inconclusive"):
+        return case.gate
+    return "within limit" if case.gate == "pass" and case.verdict == "inconclusive" else case.verdict
 
 
 def cells(case: CaseComparison) -> list[str]:
@@ -34,7 +37,9 @@ def account(case: CaseComparison) -> Iterator[str]:
     """What there is to say beyond the case's row, kernels and findings aside."""
     if case.reason:
         yield case.reason
-    if case.where or (case.gpu and case.verdict in ("faster", "slower")):
+    if case.gpu and (
+        case.where or any(each and each.verdict in ("faster", "slower") for each in (case.time, case.wall))
+    ):
         if case.where:
             places = {"gpu": "on the GPU", "host": "on the host", "both": "on both the GPU and the host"}
             yield f"The change is {places[case.where]}."
@@ -70,4 +75,4 @@ def caveats(cases: Sequence[CaseComparison]) -> Iterator[str]:
 def conclusion(comparison: Comparison) -> str:
     """What follows the verdict."""
     limit = comparison.max_regression_percent
-    return f"({tally(comparison.cases) or 'no cases'}{'' if limit is None else f'; the limit is {limit:g}%'})"
+    return f"({tally(map(label, comparison.cases))}{'' if limit is None else f'; the limit is {limit:g}%'})"

@@ -68,4 +68,6 @@ def comparison_as_junit(comparison: Comparison) -> str:
         message = case.reason or (f"B takes {case.ratio:.3f} times as long as A" if case.ratio else "")
         values = {**(case.time.model_dump() if case.time else {}), "verdict": case.verdict}
         _test(suite, case.id, _outcome(case, comparison.exit_code), message, "\n".join(lines), values)
+    if comparison.exit_code and suite.find("*/failure") is None and suite.find("*/error") is None:
+        _test(suite, "comparison", "unknown", " ".join(comparison.remarks), "", {})
     return _document(root)

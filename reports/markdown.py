@@ -9,7 +9,7 @@ from profharness.model.result import CaseResult, Result
 from profharness.model.units import plural
 from profharness.reports import changes
 from profharness.reports.text import kernel_name, machine_line, number, one_line, tally
-from profharness.reports.trace import trace_line
+from profharness.reports.trace import MOST_NAMES, trace_line
 
 _COLUMNS = {
     "run": {
@@ -27,6 +27,8 @@ _COLUMNS = {
         "busy us": "busy_us",
         "kernel sum us": "kernel_sum_us",
         "idle %": "idle_percent",
+        "GB/s": "bandwidth_gbps",
+        "% of peak": "peak_percent",
     },
 }
 
@@ -74,10 +76,14 @@ def _row(case: CaseResult, fields: Iterable[str]) -> list[str]:
 
 
 def _result(result: Result) -> Iterator[str]:
-    yield f"### profharness: {result.verdict} ({tally(result.cases)})"
+    yield f"### profharness: {result.verdict} ({tally(case.verdict for case in result.cases)})"
     machine = trace_line(result) if result.kind == "trace" else machine_line(result.machine)
     yield f"{_text(str(machine))}, {_code(result.path)}"
     columns = _COLUMNS[result.kind]
+    if result.kind == "trace" and (hidden := result.cases[MOST_NAMES:]):  # GitHub takes 65,536 characters a comment
+        shown = result.cases[:MOST_NAMES] + [case for case in hidden if case.verdict != "trace only"][:3]
+        remark = f"Left out, with less GPU time: {plural(len(result.cases) - len(shown), 'name')}."
+        result = result.model_copy(update={"cases": shown, "remarks": [remark, *result.remarks]})
     yield _table(["case", "verdict", "clock", *columns], (_row(case, columns.values()) for case in result.cases), 3)
     for case in result.cases:
         if said := case.summary or case.short_reason:
@@ -100,7 +106,7 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
     rows = (
         [
             _code(case.id, in_table=True),
-            "same" if case.verdict == "same" else f"**{changes.label(case)}**",
+            "same" if changes.label(case) == "same" else f"**{changes.label(case)}**",
             *changes.cells(case),
         ]
         for case in cases

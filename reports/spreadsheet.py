@@ -58,7 +58,8 @@ def results_as_csv(results: Sequence[Result]) -> str:
         for case in result.cases:
             identity = {"path": result.path, **{name: getattr(case, name) for name in _IDENTITY}}
             if isinstance(result, RangeResult):
-                figures = [each.model_dump() for each in result.iterations]
+                claimed = case.model_dump(include={"reported_us", "io_bytes", "bandwidth_gbps", "peak_percent"})
+                figures = [each.model_dump() | claimed for each in result.iterations]
             else:
                 figures = [_flat(case.model_dump(include=set(Figures.model_fields)))]
             identity |= {f"param_{name}": case.params.get(name) for name in params}

@@ -20,7 +20,9 @@ def render(result: Result, *, with_machine: bool = True, verbose: bool = False) 
         parts += explanations(result.cases)
     for remark in result.remarks:
         parts += ["", plain(remark, "yellow")]
-    why = "there is no second clock to check it against" if result.verdict == "trace only" else tally(result.cases)
+    why = tally(case.verdict for case in result.cases)
+    if result.verdict == "trace only":
+        why = "there is no second clock to check it against"
     return Group(*parts, "", Text.assemble("Verdict: ", styled(result.verdict), f" ({why})"))
 
 

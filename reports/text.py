@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Protocol
 
 from rich import box
 from rich.console import RenderableType
@@ -26,6 +25,7 @@ STYLES = {
     "skipped": "dim",
     "trace only": "cyan",
     "pass": "green",
+    "within limit": "green",
     "faster": "green",
     "slower": "red",
     "regression": "bold red",
@@ -39,11 +39,6 @@ _NOISE = re.compile(
     r"^void |at::native::|\(anonymous namespace\)::|<unnamed>::|\(int\)|\(bool\)|\(unsigned \w+\)|std::|c10::|at::"
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-
-
-class Judged(Protocol):
-    @property
-    def verdict(self) -> str: ...
 
 
 def printable(text: str) -> str:
@@ -68,8 +63,8 @@ def styled(word: str) -> Text:
     return plain(word, STYLES.get(word, ""))
 
 
-def tally(cases: Iterable[Judged]) -> str:
-    return ", ".join(f"{count} {verdict}" for verdict, count in Counter(case.verdict for case in cases).items())
+def tally(verdicts: Iterable[str]) -> str:
+    return ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).items()) or "no cases"
 
 
 def number(value: float | None, scale: float = 1, digits: int | None = None) -> str:

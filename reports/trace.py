@@ -12,7 +12,7 @@ from profharness.model.units import plural, size
 from profharness.reports.text import kernel_name, number, one_line, plain
 
 _WIDTH = 100
-_MOST_NAMES = 40
+MOST_NAMES = 40
 _DIM = Style(dim=True)
 
 
@@ -82,7 +82,7 @@ def _iterations(iterations: Sequence[Iteration]) -> Segments:
 
 
 def render_ranges(result: Result, verbose: bool) -> Iterator[RenderableType]:
-    shown = result.cases if verbose else result.cases[:_MOST_NAMES]
+    shown = result.cases if verbose else result.cases[:MOST_NAMES]
     if isinstance(result, RangeResult):
         yield from ("", _iterations(result.iterations))
     yield from ("", _names(shown, is_picked(result)))
@@ -96,6 +96,8 @@ def render_ranges(result: Result, verbose: bool) -> Iterator[RenderableType]:
             yield from ("", plain(case.summary))
         if case.io_bytes and case.bandwidth_gbps:
             share = f", {case.peak_percent:.0f}% of peak" if case.peak_percent else ""
+            if (case.peak_percent or 0) > 100 and case.checks.get("above-peak") == "passed":
+                share += ", which L2 can account for"
             yield from (
                 "",
                 plain(f"{size(case.io_bytes)} over the busy time is {case.bandwidth_gbps:.0f} GB/s{share}."),

@@ -9,19 +9,17 @@ from profharness.model.result import Figures, Tolerances
 from profharness.model.run import Gpu
 from profharness.model.units import duration, size
 
-# A claim comes from other iterations, usually untraced, and events add about 2.5 us that no calibration has taken off.
-_CLAIM_US, _CLAIM_PERCENT = 4.0, 2.0
+# A claim comes from other iterations, and events add an offset that no calibration has taken off. Nothing reads low.
+_EVENTS_OFFSET_US, _BELOW_US, _LEAST_PERCENT = 2.5, 0.5, 2.0
 
 
 def check_time(claimed: float, seen: Figures, waiting_us: float, tolerances: Tolerances) -> tuple[str, list[Finding]]:
     """One sentence on the claim, and what is wrong with it."""
     assert seen.busy_us is not None and seen.span_us is not None
-    given = tolerances.model_fields_set
-    slack_us = tolerances.gated_us if "gated_us" in given else _CLAIM_US
-    share = (tolerances.percent if "percent" in given else _CLAIM_PERCENT) / 100
+    above_us, share = _EVENTS_OFFSET_US + tolerances.gated_us, max(_LEAST_PERCENT, tolerances.percent) / 100
 
     def matches(us: float | None) -> bool:
-        return bool(us and abs(claimed - us) <= max(slack_us, share * us))
+        return bool(us and -max(_BELOW_US, share * us) <= claimed - us <= max(above_us, share * us))
 
     busy, span = seen.busy_us, seen.span_us
     facts = f"{duration(claimed)} is claimed; the GPU was busy for {duration(busy)}, in a span of {duration(span)}."

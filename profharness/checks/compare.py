@@ -7,6 +7,7 @@ from profharness.checks.figures import shared_clock
 from profharness.checks.kernel_changes import kernel_changes
 from profharness.checks.ratios import change
 from profharness.model.comparison import CaseComparison, Change, Comparison, Difference, GateOutcome
+from profharness.model.errors import UsageError
 from profharness.model.finding import Finding
 from profharness.model.result import CaseResult, Result, worst
 from profharness.model.units import size
@@ -23,8 +24,14 @@ def compare_results(
     limit = None if max_percent is None else max_percent / 100
     cases = [_case(each, old.get(each, []), new.get(each, []), limit, clock) for each in {**old, **new}]
     remarks = []
-    if {run.run_id for run in before} & {run.run_id for run in after}:
+    ids_before, ids_after = ({run.run_id for run in side} for side in (before, after))
+    if ids_before == ids_after:
         remarks.append("A and B hold the same run.")
+    elif shared := [run.path for run in before if run.run_id in ids_after]:
+        raise UsageError(f"{shared[0]} is on both sides, which would hide a change: give each run to one side")
+    for name, runs, found in (("A", before, old), ("B", after, new)):
+        if partial := sum(len(each) < len(runs) for each in found.values()):
+            remarks.append(f"Of the cases of {name}, {partial} are in only some of its {len(runs)} runs.")
     if not old.keys() & new.keys():
         remarks.append("A and B have no case in common.")
     broken = any(case.verdict != "valid" for side in (*old.values(), *new.values()) for case in side)

@@ -20,6 +20,11 @@ def range_facts(trace: Trace, ranges: pd.DataFrame) -> pd.DataFrame:
     role = trace.calls["role"]
     silent, late, orphans = _mismatches(trace, ranges)
     launch, transfer = (role == "launch").to_numpy(), (role == "transfer").to_numpy()
+    for kind, word in (("copy", "Memcpy"), ("memset", "Memset")):
+        if not (trace.ops["kind"] == kind).any():  # a table is missing: those transfers cannot all have been empty
+            called = trace.calls["name"].cat
+            theirs = transfer & np.array([word in name for name in called.categories], bool)[called.codes]
+            launch, transfer = launch | theirs, transfer & ~theirs
     names = trace.ops["name"].cat
     hashes = np.array([hash(name) for name in names.categories], np.int64)
     own_ns, other_ns = _overlaps(trace.ops, facts)

@@ -43,8 +43,9 @@ def _pick(labels: list[tuple[str, str]], wanted: str, trace: Trace) -> tuple[str
             if len(found) > 1:
                 raise UsageError(f"several domains have a range {wanted!r}: choose {' or '.join(found)}")
             return found[0], chosen
-    if chosen := [place for place, each in enumerate(ids) if fnmatchcase(each, wanted)]:
-        return wanted, chosen
+    for reading in (ids, [name for _, name in plain]):
+        if chosen := [place for place, each in enumerate(reading) if fnmatchcase(each, wanted)]:
+            return wanted, chosen
     if wanted in trace.marks:
         raise UsageError(f"{wanted!r} is an NVTX mark, which has no duration: --range takes a range")
     if trace.ranges.empty:

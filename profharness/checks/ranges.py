@@ -135,14 +135,17 @@ class _RangeJudge:
         return findings
 
     def _top_kernels(self, used: Rows) -> list[KernelTime]:
-        """Where instances overlap, an operation counts once."""
         if not used["operations"].any():
             return []
         order = np.argsort(used["low"], kind="stable")
         high = np.maximum.accumulate(used["high"][order])
         low = np.maximum(used["low"][order], np.concatenate([[0], high[:-1]]))
-        rows = slice(low[0], high[0]) if len(used) == 1 else places(low, high)
-        launches, times_ns = np.bincount(self._codes[rows]), np.bincount(self._codes[rows], self._lengths[rows])
+        rows, weights = places(low, high), np.ones(1, np.int64)
+        if len(rows) < used["operations"].sum():  # an operation counts once for each instance that holds it
+            begun, ended = (np.searchsorted(np.sort(used[edge]), rows, "right") for edge in ("low", "high"))
+            weights = begun - ended
+        codes, weights = self._codes[rows], np.broadcast_to(weights, len(rows))
+        launches, times_ns = np.bincount(codes, weights), np.bincount(codes, weights * self._lengths[rows])
         present = np.flatnonzero(launches)
         return [
             KernelTime(
@@ -194,6 +197,9 @@ def _remarks(trace: Trace, facts: Rows, picked: bool) -> Iterator[str]:
         yield f"The trace has GPU work of {plural(processes, 'process')} on {plural(gpus, 'GPU')}. Names are pooled."
     if trace.ranges.empty:
         yield "The trace has no NVTX ranges, so all of a process's work is one instance."
+    elif len(ops) and not picked and not facts["operations"].any():
+        yield f"No range holds any of the trace's {plural(len(ops), 'GPU operation')}."
+    yield from (f"nsys warned: {each}" for each in trace.warnings)
     if left_open := int(facts["left_open"].sum()):
         yield f"Left open, and so running to the end of the capture: {plural(left_open, 'range')}."
     if graphs := int((ops["kind"] == "graph").sum()):

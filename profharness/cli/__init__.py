@@ -57,7 +57,7 @@ def _root(
 
     Exit codes: 0 valid, 1 invalid, 2 wrong usage or unreadable input, 3 unknown or failed, 4 a regression.
     """
-    if (command := context.invoked_subcommand) in config.COMMANDS:
+    if (command := context.invoked_subcommand) in config.COMMANDS and sys.argv[2:3] not in (["-h"], ["--help"]):
         context.default_map = {command: config.defaults_for(command)}
 
 

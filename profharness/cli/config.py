@@ -50,6 +50,7 @@ def settings() -> dict[str, Any]:
 
 
 def _checked(table: object) -> dict[str, Any]:
+    from profharness.model.comparison import CLOCKS, percent_from
     from profharness.model.finding import checked_waivers
     from profharness.run.validation import tolerances_from
 
@@ -68,6 +69,9 @@ def _checked(table: object) -> dict[str, Any]:
         found[key] = value
     checked_waivers(found.get("waive", {}))
     tolerances_from(*map(found.get, ("tolerance-us", "ungated-tolerance-us", "tolerance-percent")))
+    if found.get("clock", CLOCKS[0]) not in CLOCKS:
+        raise unknown_name("clock", found["clock"], CLOCKS)
+    percent_from(found.get("max-regression", 0))
     return found
 
 

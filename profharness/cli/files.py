@@ -11,7 +11,7 @@ _BY_SUFFIX = {".json": "json", ".csv": "csv", ".xml": "junit", ".md": "markdown"
 
 def form_of(file: Path) -> str:
     if file.suffix.lower() not in _BY_SUFFIX:
-        raise UsageError(f"{file} does not say its format: end it in {', '.join(_BY_SUFFIX)}, or pass --format")
+        raise UsageError(f"{file} does not say its format: end it in {', '.join(_BY_SUFFIX)}")
     return _BY_SUFFIX[file.suffix.lower()]
 
 

@@ -1,7 +1,9 @@
 """Two sets of runs, case by case. A is before and B after, so a ratio above 1 is a slow-down."""
 
+import re
 from typing import Literal
 
+from profharness.model.errors import UsageError
 from profharness.model.finding import Finding
 from profharness.model.record import Record
 
@@ -69,3 +71,13 @@ class Comparison(Record):
     exit_code: int
     cases: list[CaseComparison]
     remarks: list[str] = []
+
+
+def percent_from(given: str | float) -> float:
+    typed = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", str(given))
+    if not typed:
+        raise UsageError(f"the largest regression is a percentage, such as 3% or 0.5%, not {given!r}")
+    percent = float(typed[1])
+    if 0 < percent < 1 and not typed[2]:
+        raise UsageError(f"a largest regression of {typed[1]} may mean {percent:g}% or {100 * percent:g}%: write one")
+    return percent

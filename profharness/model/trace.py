@@ -43,3 +43,5 @@ class Trace:
     marks: dict[str, int] = field(default_factory=dict)
     """How often each named instant occurs."""
     tracer_version: str | None = None
+    warnings: tuple[str, ...] = ()
+    """What the tracer itself said of events that it may have lost."""

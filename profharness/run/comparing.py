@@ -1,13 +1,12 @@
 """`compare`: two stored runs, or two folders of them."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from profharness.checks.compare import compare_results
-from profharness.model.comparison import CLOCKS, Comparison
+from profharness.model.comparison import CLOCKS, Comparison, percent_from
 from profharness.model.errors import UsageError, unknown_name
 from profharness.model.result import Result
 from profharness.run.folder import runs_in
@@ -15,16 +14,6 @@ from profharness.run.traces import is_trace
 from profharness.run.validation import validate
 
 Runs = str | os.PathLike[str] | Result | Iterable[str | os.PathLike[str] | Result]
-
-
-def percent_from(given: str | float) -> float:
-    typed = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", str(given))
-    if not typed:
-        raise UsageError(f"the largest regression is a percentage, such as 3% or 0.5%, not {given!r}")
-    percent = float(typed[1])
-    if 0 < percent < 1 and not typed[2]:
-        raise UsageError(f"a largest regression of {typed[1]} may mean {percent:g}% or {100 * percent:g}%: write one")
-    return percent
 
 
 def _judged(runs: Runs, options: Mapping[str, Any]) -> list[Result]:

@@ -104,8 +104,10 @@ def load(path: str | os.PathLike[str]) -> Recording:
 
 def runs_in(path: Path) -> list[Path]:
     """The runs in a folder of runs, or else the path itself."""
-    inside = [] if os.path.exists(path / RUN_FILE) else sorted(path.glob(f"*/{RUN_FILE}"))  # noqa: PTH110
-    return [file.parent for file in inside] or [path]
+    if os.path.exists(path / RUN_FILE):  # noqa: PTH110
+        return [path]
+    # One that has lost its run.json is listed too, so that opening it says so.
+    return sorted({file.parent for name in (RUN_FILE, "worker-*") for file in path.glob(f"*/{name}")}) or [path]
 
 
 def is_occupied(folder: Path) -> bool:

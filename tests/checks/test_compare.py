@@ -109,3 +109,13 @@ def test_kernels_that_appeared_vanished_or_changed_are_listed(recording, same, p
     (matmul,) = ph.compare(same[0], planted[0]).cases[6].kernels
     assert (matmul.change, matmul.before_launches, matmul.after_launches) == ("changed", 20, 21)
     assert [case.kernels for case in ph.compare(same[0], same[1]).cases] == [[]] * 8
+
+
+def test_sides_that_share_some_runs_are_refused(same, planted):
+    with pytest.raises(ph.UsageError, match="on both sides"):
+        ph.compare([same[0], *planted], planted, max_regression=3)
+
+
+def test_a_case_that_only_some_runs_of_a_side_have_is_pointed_out(same):
+    comparison = ph.compare(same[0], [same[1], with_first(same[2], verdict="skipped")])
+    assert (comparison.cases[0].runs, "only some of its 2 runs" in comparison.remarks[0]) == ((1, 1), True)

@@ -183,3 +183,44 @@ def test_claimed_bytes_are_held_against_the_hardware(trace_file, iobytes, script
 )
 def test_bytes_are_read_as_people_type_them(typed):
     assert bytes_from(typed) == 2**28
+
+
+@pytest.mark.parametrize(
+    ("script", "name"),
+    [
+        ("drop table CUPTI_ACTIVITY_KIND_MEMCPY", "copies"),
+        ("drop table CUPTI_ACTIVITY_KIND_MEMSET", "forward"),
+        (f"update {KERNELS} set end = 0 where correlationId in ({launched_in('backward', 1)})", "backward"),
+    ],
+)
+def test_lost_transfers_and_impossible_times_give_unknown(trace_file, script, name):
+    assert ph.validate(trace_file("awkward_nodes", script), range_name=name).verdict == "unknown"
+
+
+def test_what_nsys_says_of_lost_events_is_passed_on(trace_file):
+    script = "update DIAGNOSTIC_EVENT set text = 'Not all CUDA events might have been collected.' where severity = 2"
+    assert ph.validate(trace_file("awkward_nodes", script)).remarks[0].startswith("nsys warned: Not all CUDA")
+
+
+def test_a_range_within_one_of_the_same_name_has_the_same_top_kernels(trace_file):
+    alone = ph.validate(trace_file("awkward_nodes"), range_name="step").cases[0]
+    script = f"insert into NVTX_EVENTS select * from NVTX_EVENTS where {NAME} = 'step'"
+    nested = ph.validate(trace_file("awkward_nodes", script), range_name="step").cases[0]
+    assert (nested.count, nested.top_kernels) == (10, alone.top_kernels)
+
+
+def test_an_idle_gpu_of_another_model_does_not_hide_the_peak(trace_file):
+    script = """
+        create temp table g as select * from TARGET_INFO_GPU;
+        update g set id = 1, name = 'a display card', memoryBandwidth = 80000000000;
+        insert into TARGET_INFO_GPU select * from g;
+    """
+    assert ph.validate(trace_file("awkward_nodes", script), range_name="graph", iobytes="1GB").verdict == "invalid"
+
+
+def test_the_events_offset_excuses_a_claim_that_is_high_but_not_one_that_is_low(trace_file):
+    path = trace_file("awkward_nodes")
+    assert [ph.validate(path, range_name="events", expect_us=us, tolerance_us=2).exit_code for us in (48.6, 42.6)] == [
+        0,
+        1,
+    ]

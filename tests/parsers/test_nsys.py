@@ -86,9 +86,11 @@ def test_names_are_read_as_text_or_as_registered_strings_and_graph_nodes_need_no
     assert last_instances(trace_file("awkward_nodes", script)) == ANSWERS
 
 
-def test_text_where_a_time_belongs_is_refused(trace_file):
-    with pytest.raises(UsageError, match=r"KERNEL\.start holds something other than whole numbers"):
-        read_trace(trace_file("awkward_nodes", "update CUPTI_ACTIVITY_KIND_KERNEL set start = 'x' where rowid = 9"))
+def test_text_where_a_number_belongs_is_refused(trace_file):
+    with pytest.raises(UsageError, match=r"KERNEL\.correlation holds something other than whole numbers"):
+        read_trace(
+            trace_file("awkward_nodes", "update CUPTI_ACTIVITY_KIND_KERNEL set correlationId = 'x' where rowid = 9")
+        )
 
 
 def test_cleaning_keeps_the_answers_and_drops_whatever_it_does_not_know(trace_file, tmp_path):

@@ -131,3 +131,17 @@ def test_report_takes_the_format_from_the_files_name_and_several_runs(cli, recor
     assert (done.returncode, "JSON holds one run" in done.stderr) == (2, True)
     done = cli("validate", runs[1], "--format", "markdown")
     assert (done.returncode, done.stdout.splitlines()[0]) == (1, "### profharness: invalid (1 invalid)")
+
+
+def test_junit_is_not_green_when_nothing_could_be_compared(faults):
+    comparison = ph.compare(faults.model_copy(update={"cases": []}), faults.model_copy(update={"cases": []}))
+    assert (comparison.exit_code, JUnitXml.fromstring(export_comparison(comparison, "junit").encode()).errors) == (3, 1)
+
+
+def test_a_slower_wall_time_is_mentioned_though_the_gpu_passes(recording):
+    before, after = (ph.validate(recording("gate") / name) for name in ("same-1", "same-2"))
+    cases = [case.model_copy(update={"wall_us": 5 * case.wall_us}) for case in after.cases]
+    text = export_comparison(
+        ph.compare(before, after.model_copy(update={"cases": cases}), max_regression=3), "markdown"
+    )
+    assert (text.startswith("### profharness: pass"), text.count("Wall time: ")) == (True, 8)
