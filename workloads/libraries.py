@@ -80,6 +80,8 @@ def _call(module: nn.Module, inputs: Any, precision: str, pass_name: str, items:
     for part in module.train(pass_name != "inference").modules():
         if "Drop" in type(part).__name__ or "Stochastic" in type(part).__name__:
             vars(part).update({name: 0.0 for name in _DROP_RATES if name in vars(part)})
+        elif isinstance(vars(part).get("drop_rate"), float):
+            vars(part)["drop_rate"] = 0.0
         elif isinstance(part, nn.MultiheadAttention):
             part.dropout = 0.0
     args, kwargs = ((), inputs) if isinstance(inputs, Mapping) else (inputs, {})

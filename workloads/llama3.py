@@ -1,5 +1,7 @@
 """A training step of Hugging Face's Llama 3.2 1B, with random weights."""
 
+import inspect
+from functools import cache
 from typing import Any
 
 import torch
@@ -20,25 +22,46 @@ _ROPE = {
     "original_max_position_embeddings": 8192,
 }
 _IGNORED = -100
+_ATTENTION = "profharness_causal"
+
+
+def _attention(
+    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: None, scaling: float, **_: Any
+) -> tuple[Tensor, None]:
+    """Hugging Face's own passes `enable_gqa`, which Thunder does not know. So keys and values are repeated."""
+    batch, heads, tokens, size = q.shape
+    k, v = (
+        each.unsqueeze(2).expand(-1, -1, module.num_key_value_groups, -1, -1).reshape(batch, heads, tokens, size)
+        for each in (k, v)
+    )
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True, scale=scaling).transpose(1, 2).contiguous(), None
+
+
+@cache
+def _with_forward(kind: type, forward: Any) -> type:
+    return type(kind.__name__, (kind,), {"forward": forward})
 
 
 class NextTokenLoss(torch.nn.Module):
     """What `LlamaForCausalLM(ids, labels=ids).loss` computes, from that model's own layers.
 
-    Its `forward` is wrapped in decorators that collect outputs through a context variable, which thunder.jit cannot
-    interpret.
+    transformers wraps `forward` methods in decorators that keep global state, to collect outputs and swap kernels.
+    thunder.jit cannot interpret those, and they compute nothing.
     """
 
     def __init__(self, llama: Any) -> None:
         super().__init__()
         self.llama = llama
+        for part in llama.model.layers.modules():
+            if (bare := inspect.unwrap(type(part).forward)) is not type(part).forward:
+                part.__class__ = _with_forward(type(part), bare)
 
     def forward(self, ids: Tensor) -> Tensor:
         body = self.llama.model
         hidden = body.embed_tokens(ids)
         rotation = body.rotary_emb(hidden, torch.arange(ids.shape[1], device=ids.device).unsqueeze(0))
         for layer in body.layers:
-            hidden = layer(hidden, position_embeddings=rotation)  # with no mask, attention is causal
+            hidden = layer(hidden, position_embeddings=rotation)
         logits = self.llama.lm_head(body.norm(hidden)).float()
         targets = F.pad(ids[:, 1:], (0, 1), value=_IGNORED)
         return F.cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=_IGNORED)
@@ -71,7 +94,8 @@ def llama(
         eos_token_id=None,
         use_cache=False,
     )
+    transformers.AttentionInterface.register(_ATTENTION, _attention)
     with device:
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype, attn_implementation="sdpa")
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype, attn_implementation=_ATTENTION)
     ids = torch.randint(config.vocab_size, (batch, tokens or (2048 if full else 32)), device=device)
     return ph.Call(NextTokenLoss(model), ids, items=ids.numel())
