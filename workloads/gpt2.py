@@ -21,8 +21,8 @@ class Block(nn.Module):
         q, k, v = (each.view(batch, tokens, self.heads, -1).transpose(1, 2) for each in parts)
         attended = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         hidden = hidden + self.mix(attended.transpose(1, 2).reshape(batch, tokens, width))
-        update: Tensor = self.down(F.gelu(self.up(self.before_mlp(hidden))))
-        return hidden + update
+        hidden = hidden + self.down(F.gelu(self.up(self.before_mlp(hidden))))
+        return hidden
 
 
 class Gpt2(nn.Module):
@@ -51,7 +51,7 @@ def nanogpt(
     device: torch.device, batch: int | None = None, tokens: int | None = None, layers: int | None = None
 ) -> ph.Call:
     """GPT-2 (124M): forward, backward and AdamW."""
-    full = device.type == "cuda"
+    full = device.type != "cpu"
     depth, heads, width, positions, words = (12, 12, 768, 1024, 50_304) if full else (1, 2, 32, 16, 128)
     with device:
         model = Gpt2(layers or depth, heads, width, tokens or positions, words)

@@ -89,7 +89,7 @@ def _call(module: nn.Module, inputs: Any, precision: str, pass_name: str, items:
 
 
 def _images(shape: Iterable[int], batch: int | None, device: torch.device) -> Tensor:
-    return torch.randn(batch or (32 if device.type == "cuda" else 2), *shape, device=device)
+    return torch.randn(batch or (32 if device.type != "cpu" else 2), *shape, device=device)
 
 
 class _Transformer(nn.Module):
@@ -115,7 +115,7 @@ def huggingface(
     tokens: int | None = None,
 ) -> ph.Call:
     """A text or image model of transformers, by the name of its class, in its default configuration."""
-    transformers, full = library("transformers"), device.type == "cuda"
+    transformers, full = library("transformers"), device.type != "cpu"
     _require(model, dir(transformers), "transformers")
     kind = getattr(transformers, model)
     if getattr(kind, "main_input_name", None) not in ("input_ids", "pixel_values"):
@@ -170,7 +170,8 @@ def torchbench(
         if kind is None:
             raise ph.UsageError(f"TorchBench has no model {model!r}")
         benchmark = kind(test="eval" if pass_name == "inference" else "train", device=device.type, batch_size=batch)
-        return _call(*benchmark.get_module(), precision, pass_name, benchmark.batch_size)
+        module, inputs = benchmark.get_module()
+        return _call(module, inputs, precision, pass_name, benchmark.batch_size)
     if source != "torchvision":
         raise ph.UsageError(f"source is torchbench or torchvision, not {source!r}")
     models = library("torchvision").models

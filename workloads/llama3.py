@@ -38,7 +38,7 @@ def _attention(
 
 
 @cache
-def _with_forward(kind: type, forward: Any) -> type:
+def _with_forward(kind: Any, forward: Any) -> type:
     return type(kind.__name__, (kind,), {"forward": forward})
 
 
@@ -54,7 +54,7 @@ class NextTokenLoss(torch.nn.Module):
         self.llama = llama
         for part in llama.model.layers.modules():
             if (bare := inspect.unwrap(type(part).forward)) is not type(part).forward:
-                part.__class__ = _with_forward(type(part), bare)
+                part.__class__ = _with_forward(part.__class__, bare)
 
     def forward(self, ids: Tensor) -> Tensor:
         body = self.llama.model
@@ -81,7 +81,7 @@ def llama(
     dtype: torch.dtype = torch.bfloat16,
 ) -> ph.Call:
     """Llama 3.2 1B: forward with loss, and backward."""
-    transformers, full = library("transformers"), device.type == "cuda"
+    transformers, full = library("transformers"), device.type != "cpu"
     config = transformers.LlamaConfig(
         **(_FULL if full else _TINY),
         vocab_size=128_256 if full else 256,

@@ -206,3 +206,22 @@ def test_a_closure_with_an_unset_variable_and_a_container_that_holds_itself_is_r
 
     assert io_bytes(ph.Call(fn)) == 4 * 200
     unset = None
+
+
+@pytest.mark.parametrize(("error", "wrong"), [(1e-3, False), (2e-2, True)])
+def test_a_float32_loss_is_held_to_the_half_precision_that_went_into_it(error, wrong):
+    def loss(x):
+        return x.to(torch.promote_types(x.dtype, torch.float32)).square().mean()
+
+    routine, written = warmed(ph.Call(loss, torch.randn(4096).bfloat16()), fn=lambda x: loss(x) * (1 + error))
+    assert list(map(is_wrong, probe_accuracy(routine, written).differences)) == [wrong]
+
+
+def test_a_result_too_coarse_to_show_a_change_of_its_inputs_is_not_stale():
+    def build():
+        torch.manual_seed(0)
+        return ph.Call(lambda x: 10 + x.square().mean() / 100, torch.randn(100))
+
+    call = build()
+    routine, _ = warmed(call, fn=lambda x: call.fn(x).bfloat16())
+    assert probe_freshness(routine, lambda: Inputs(build(), CPU)).stale == []

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from profharness.measure.inputs import Inputs
 from profharness.measure.probes.poison import poison_cached_blocks, poisoned_heap
 from profharness.measure.probes.trial import Trial, magnitude, not_close, run_trial
 from profharness.measure.routines import CallRoutine
 from profharness.measure.tensors import computable
 from profharness.measure.tracebacks import summarise
 from profharness.model.evidence import Accuracy, Difference, Errors
+
+_FEW_ELEMENTS = 8
 
 
 def probe_accuracy(routine: CallRoutine, written: Sequence[str]) -> Accuracy:
@@ -39,7 +42,7 @@ def probe_accuracy(routine: CallRoutine, written: Sequence[str]) -> Accuracy:
     if reference.random:
         return accuracy.model_copy(update={"undecidable": "the function draws random numbers"})
     again = trial(eager).results
-    if any(_unrepeatable(again[name], expected[name]) for name in differing):
+    if any(_unrepeatable(again[name], expected[name], inputs) for name in differing):
         return accuracy.model_copy(update={"undecidable": "two eager runs on the same inputs disagree"})
     del again
     inputs.restore()
@@ -50,7 +53,7 @@ def probe_accuracy(routine: CallRoutine, written: Sequence[str]) -> Accuracy:
         raise
     except Exception as error:
         return accuracy.model_copy(update={"undecidable": f"the float64 run failed ({summarise(error)})"})
-    measured = [_difference(name, results[name], expected[name], exact[name]) for name in differing]
+    measured = [_difference(name, results[name], expected[name], exact[name], inputs) for name in differing]
     return accuracy.model_copy(update={"differences": mismatched + measured})
 
 
@@ -68,9 +71,27 @@ def _epsilon(tensor: Tensor) -> float:
     return float(torch.finfo(tensor.dtype).eps) if tensor.is_floating_point() or tensor.is_complex() else 0.0
 
 
-def _unrepeatable(again: Tensor, expected: Tensor) -> bool:
+def _computed_in(result: Tensor, inputs: Inputs) -> torch.dtype:
+    """Under autocast, a float32 result has been through half precision."""
+    return inputs.call.autocast or result.dtype if result.dtype == torch.float32 else result.dtype
+
+
+def _rounding(expected: Tensor, inputs: Inputs) -> float:
+    """Eager's error in a loss is a single draw, and may be near nothing by luck. So a result of few elements is held
+    to the coarsest precision that went into it, and not to its own."""
+    if not _epsilon(expected):
+        return 0
+    epsilons = [_epsilon(expected)]
+    if expected.numel() < _FEW_ELEMENTS and expected.is_floating_point():
+        halves = [each for each in inputs.named.values() if each.itemsize == 2]
+        epsilons += [torch.finfo(_computed_in(expected, inputs)).eps, *map(_epsilon, halves)]
+    return max(epsilons) * magnitude(expected)
+
+
+def _unrepeatable(again: Tensor, expected: Tensor, inputs: Inputs) -> bool:
     """Atomic additions may differ by a few roundings from run to run; more than that is hidden state."""
-    allowed = max(8 * _epsilon(expected), 1e-4) * magnitude(expected) if _epsilon(expected) else 0
+    epsilon = _epsilon(torch.empty(0, dtype=_computed_in(expected, inputs)))
+    allowed = max(8 * epsilon, 1e-4) * magnitude(expected) if _epsilon(expected) else 0
     return _errors(again, expected).rms > allowed
 
 
@@ -84,16 +105,16 @@ def _errors(result: Tensor, exact: Tensor) -> Errors:
     return Errors(worst=float(gap.max()), rms=float(gap.square_().mean().sqrt()))
 
 
-def _difference(name: str, result: Tensor, expected: Tensor, exact: Tensor) -> Difference:
+def _difference(name: str, result: Tensor, expected: Tensor, exact: Tensor, inputs: Inputs) -> Difference:
     wrong = not_close(result, expected)
     first = torch.unravel_index(wrong.flatten().byte().argmax().cpu(), wrong.shape) if wrong.ndim else ()
     return Difference(
         name=name,
-        dtype=str(expected.dtype).removeprefix("torch."),
+        dtype=str(_computed_in(expected, inputs)).removeprefix("torch."),
         elements=wrong.numel(),
         differing=int(wrong.sum()),
         first_index=[int(index) for index in first],
-        rounding=_epsilon(expected) * magnitude(expected) if _epsilon(expected) else 0,
+        rounding=_rounding(expected, inputs),
         error=_errors(result, exact),
         eager_error=_errors(expected, exact),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 
 from profharness.measure.inputs import Inputs, overwrite, shrink_randomly
@@ -25,7 +26,9 @@ def probe_freshness(routine: CallRoutine, rebuild: Callable[[], Inputs] | None) 
         return Freshness()
     if len(unchanged) == len(before) and _hands_back_one_tensor(routine):
         return Freshness(stale=unchanged)
-    return Freshness(stale=_dependent(routine, rebuild(), unchanged) if rebuild else [])
+    return Freshness(
+        stale=_dependent(routine, rebuild(), {name: before[name] for name in unchanged}) if rebuild else []
+    )
 
 
 def _still_unchanged(routine: CallRoutine, before: dict[str, Tensor]) -> list[str]:
@@ -58,8 +61,8 @@ def _hands_back_one_tensor(routine: CallRoutine) -> bool:
     return any(identical(again[name], scribble) for name, scribble in scribbles.items())
 
 
-def _dependent(routine: CallRoutine, twin: Inputs, names: list[str]) -> list[str]:
-    """Which results depend on the inputs at all: a new build has had no chance to keep an answer."""
+def _dependent(routine: CallRoutine, twin: Inputs, results: dict[str, Tensor]) -> list[str]:
+    """Which results depend on the inputs, by enough to show in their dtype. A new build has kept no answer."""
     inputs = routine.inputs
     inputs.restore()
     usual = run_trial(CallRoutine(inputs, inputs.call.fn, routine.pass_name)).results
@@ -72,10 +75,10 @@ def _dependent(routine: CallRoutine, twin: Inputs, names: list[str]) -> list[str
 
     twin.cotangents = inputs.cotangents
     fresh = run_trial(CallRoutine(twin, twin.call.fn, routine.pass_name), adjust=change_inputs).results
-    return [
-        name
-        for name in names
-        if name in usual
-        and name in fresh
-        and (fresh[name].shape != usual[name].shape or bool(not_close(fresh[name], usual[name]).any()))
-    ]
+
+    def moved(name: str, dtype: torch.dtype) -> bool:
+        return fresh[name].shape != usual[name].shape or bool(
+            not_close(fresh[name].to(dtype), usual[name].to(dtype)).any()
+        )
+
+    return [name for name, result in results.items() if name in usual and name in fresh and moved(name, result.dtype)]

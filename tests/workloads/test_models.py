@@ -1,0 +1,177 @@
+import os
+import sys
+from types import ModuleType, SimpleNamespace
+
+import pytest
+import torch
+
+import profharness as ph
+from profharness.checks.composition import kind_of
+from profharness.measure.inputs import Inputs
+from profharness.measure.probes.trial import run_trial
+from profharness.measure.routines import CallRoutine
+from profharness.workloads import huggingface, libraries, llama, nanogpt, timm, torchbench
+
+CPU = torch.device("cpu")
+
+
+def test_at_full_size_the_models_have_their_published_parameter_counts():
+    counts = [sum(each.numel() for each in build(torch.device("meta")).fn.parameters()) for build in (llama, nanogpt)]
+    assert counts == [1_235_814_400, 124_373_760]
+
+
+def test_llamas_loss_and_gradients_are_those_of_hugging_faces_own_forward():
+    call = llama(CPU, layers=2, dtype=torch.float32)
+    ours, (ids,) = call.fn.llama, call.args
+    theirs = libraries.library("transformers").LlamaForCausalLM(type(ours.config)(**ours.config.to_dict()))
+    theirs.load_state_dict(ours.state_dict())
+    assert theirs.config._attn_implementation == "sdpa"
+    losses = call.fn(ids), theirs(ids, labels=ids).loss
+    torch.testing.assert_close(*losses)
+    gradients = (
+        torch.autograd.grad(loss, [*model.parameters()]) for loss, model in zip(losses, (ours, theirs), strict=True)
+    )
+    torch.testing.assert_close(*gradients)
+
+
+def test_nanogpt_learns_its_batch():
+    torch.manual_seed(0)
+    call = nanogpt(CPU)
+    routine, losses = CallRoutine(Inputs(call, CPU), call.fn, "train"), []
+    for _ in range(30):
+        routine.reset()
+        routine.step()
+        losses.append(routine.result.item())
+    assert losses[0] == pytest.approx(torch.tensor(128).log().item(), rel=0.02)
+    assert losses[-1] < 0.9 * losses[0]
+
+
+def test_whole_models_report_their_phases_and_both_wall_times(cli, tmp_path):
+    done = cli(
+        "profile", "llama", "nanogpt", "-e", "eager,thunder-torch", "-k", "llama or eager", "-o", tmp_path / "run"
+    )
+    cases = ph.validate(tmp_path / "run").cases
+    assert (done.returncode, "GPU busy ms" in done.stdout, "items/s" in done.stdout) == (0, True, True)
+    assert [[phase.name for phase in case.phases] for case in cases] == [
+        ["forward", "backward"],
+        ["forward", "backward"],
+        ["forward", "backward", "optimizer"],
+    ]
+    assert all(case.pipelined_us and case.items_per_s == pytest.approx(32e6 / case.wall_us) for case in cases)
+    assert cases[1].checks["wrong-result"] == "passed"
+
+
+def test_nanogpt_compiles_as_one_graph(tmp_path):
+    (case,) = ph.profile("nanogpt", executors="compile:fullgraph", device="cpu", output=tmp_path / "run").cases
+    assert (case.verdict, case.proof.graphs, case.proof.graph_breaks) == ("valid", 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("suite", "model"),
+    [("huggingface", "ElectraForMaskedLM"), ("timm", "regnety_002"), ("torchbench", "squeezenet1_1")],
+)
+def test_a_model_of_each_suite_trains(tmp_path, suite, model):
+    params = {"model": model, "precision": "fp32"}
+    (case,) = ph.profile(
+        suite, executors="eager", passes="train", params=params, device="cpu", output=tmp_path / "r"
+    ).cases
+    assert (case.verdict, case.cold_caches, case.params["model"]) == ("valid", True, model)
+    assert case.params.get("source") == ("torchvision" if suite == "torchbench" else None)
+
+
+def test_each_suite_lists_ten_models_that_its_library_has():
+    transformers, models = libraries.library("transformers"), libraries.library("torchvision").models
+    known = dir(transformers), libraries.library("timm").list_models(), models.list_models()
+    for listed, names in zip((libraries.HUGGINGFACE, libraries.TIMM, libraries.TORCHBENCH), known, strict=True):
+        assert (len(listed) >= 10, set(listed) - set(names)) == (True, set())
+
+
+@pytest.mark.parametrize(
+    ("build", "options"),
+    [
+        (huggingface, {"model": "T5ForConditionalGeneration"}),
+        (huggingface, {"model": "ViTForImageClassification"}),
+        (timm, {"model": "ghostnet_100"}),
+        (torchbench, {"model": "efficientnet_b0", "source": "torchvision"}),
+    ],
+)
+@pytest.mark.parametrize("pass_name", ["train", "inference"])
+def test_a_model_is_in_its_passs_mode_and_draws_no_random_numbers(build, options, pass_name):
+    call = build(**options, precision="fp32", device=CPU, pass_name=pass_name)
+    trial = run_trial(CallRoutine(Inputs(call, CPU), call.fn, pass_name))
+    assert (call.fn.training, trial.random, len(trial.results) > 2) == (
+        pass_name == "train",
+        False,
+        pass_name == "train",
+    )
+
+
+def test_torchbenchs_own_model_is_used_where_it_is_installed(monkeypatch):
+    def model(test, device, batch_size):
+        inputs = {"input": torch.ones(4, 3)}
+        return SimpleNamespace(
+            get_module=lambda: (torch.nn.Linear(3, 2), inputs), batch_size=4 if test == "eval" else 0
+        )
+
+    stand_in = ModuleType("torchbenchmark")
+    stand_in.__spec__, stand_in.load_model_by_name = object(), {"BERT_pytorch": model}.get
+    monkeypatch.setitem(sys.modules, "torchbenchmark", stand_in)
+    call = torchbench("BERT_pytorch", "amp", "torchbench", CPU, "inference")
+    assert (call.fn(**call.kwargs).shape, call.items, call.autocast) == ((4, 2), 4, torch.bfloat16)
+
+
+def test_a_mistyped_model_gets_the_nearest_name():
+    with pytest.raises(ph.UsageError, match="Did you mean resnet50"):
+        timm("resnett50", "fp32", CPU, "train")
+
+
+def test_cold_caches_start_empty_for_each_case_and_the_pass_is_handed_over(tmp_path, write_workloads):
+    file = write_workloads(
+        tmp_path / "cold.py",
+        """
+        import os, pathlib
+
+        @ph.workload(cold_caches=True, passes=["forward", "inference"], executors="eager")
+        def cold(which: ph.Pass):
+            cache = pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+            cache.mkdir(exist_ok=True)
+            print("found", which, os.listdir(cache), cache)
+            (cache / "compiled").touch()
+            return ph.Call(torch.sin, torch.randn(100))
+        """,
+    )
+    assert ph.profile(file, device="cpu", output=tmp_path / "run").verdict == "valid"
+    said = [log.read_text().partition("found ")[2].split()[:3] for log in sorted((tmp_path / "run").glob("*.log"))]
+    assert [words[:2] for words in said] == [["forward", "[]"], ["inference", "[]"]]
+    assert not any(os.access(words[2], os.F_OK) for words in said)
+
+
+def test_the_trace_shows_whether_cuda_graphs_held_the_kernels(recording):
+    shares = {case.executor: case.graph_percent for case in ph.validate(recording("matrix") / "ops-rmsnorm").cases[:10]}
+    assert (shares["eager"], shares["compile"], shares["cudagraph"]) == (0, 0, 100)
+    assert 0 < shares["compile-reduce-overhead"] < 100  # the copy of its input is launched outside the graph
+
+
+def test_kernel_time_is_sorted_into_kinds(recording):
+    cases = {case.id: case for case in ph.validate(recording("gate") / "same-1").cases}
+    kinds = {
+        name: [kind for kind, us in cases[f"{name}/inference/{executor}"].time_by_kind_us.items() if us > 20]
+        for name, executor in (("matmuls", "eager"), ("silu_mul[rows=5120]", "compile"), ("ungated", "eager"))
+    }
+    assert list(kinds.values()) == [["matmul"], ["fused"], ["other"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("void pytorch_flash::flash_fwd_kernel<Flash_fwd_kernel_traits<64, cutlass::bfloat16_t>>(Params)", "attention"),
+        ("fmha_cutlassF_f32_aligned_64x64_rf_sm80(Params)", "attention"),
+        ("triton_poi_fused__scaled_dot_product_flash_attention_cat_3", "fused"),
+        ("triton_tem_fused_mm_7", "matmul"),
+        ("void cutlass::Kernel2<cutlass_80_simt_sgemm_256x128_8x4_nn_align1>(T1::Params)", "matmul"),
+        ("nvf::nvfuser_pointwise_f0_c1_r0_g0(nvf::Tensor<float>)", "fused"),
+        ("void at::native::<unnamed>::elementwise_kernel<conv_like_functor>(int)", "other"),
+    ],
+)
+def test_a_kernels_kind_comes_from_its_own_name(name, kind):
+    assert kind_of(name) == kind
