@@ -21,8 +21,7 @@ class Block(nn.Module):
         q, k, v = (each.view(batch, tokens, self.heads, -1).transpose(1, 2) for each in parts)
         attended = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         hidden = hidden + self.mix(attended.transpose(1, 2).reshape(batch, tokens, width))
-        hidden = hidden + self.down(F.gelu(self.up(self.before_mlp(hidden))))
-        return hidden
+        return torch.add(hidden, self.down(F.gelu(self.up(self.before_mlp(hidden)))))
 
 
 class Gpt2(nn.Module):

@@ -225,3 +225,16 @@ def test_a_result_too_coarse_to_show_a_change_of_its_inputs_is_not_stale():
     call = build()
     routine, _ = warmed(call, fn=lambda x: call.fn(x).bfloat16())
     assert probe_freshness(routine, lambda: Inputs(build(), CPU)).stale == []
+
+
+@pytest.mark.parametrize(("slope", "wrong"), [(1, False), (1.5, True)])
+def test_a_gradient_that_jumps_within_rounding_is_not_wrong_but_a_wrong_slope_is(slope, wrong):
+    x = torch.cat([torch.ones(8) + 2**-23, torch.randn(4096)]).requires_grad_()  # eight lie just above the kink
+
+    def another_rounding(x):
+        y = (x - (1 + 2**-23)).relu()
+        return y + (slope - 1) * (y - y.detach())
+
+    routine, written = warmed(ph.Call(lambda x: (x - 1).relu(), x), "train", another_rounding)
+    gradient = next(each for each in probe_accuracy(routine, written).differences if each.name.startswith("gradient"))
+    assert is_wrong(gradient) == wrong

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from profharness.measure.inputs import Inputs
+from profharness.measure.inputs import Inputs, overwrite
 from profharness.measure.probes.poison import poison_cached_blocks, poisoned_heap
 from profharness.measure.probes.trial import Trial, magnitude, not_close, run_trial
 from profharness.measure.routines import CallRoutine
-from profharness.measure.tensors import computable
+from profharness.measure.tensors import computable, unbroadcast
 from profharness.measure.tracebacks import summarise
 from profharness.model.evidence import Accuracy, Difference, Errors
 
 _FEW_ELEMENTS = 8
+_NUDGES, _NUDGE = 3, 1.3e-6  # torch.testing's relative tolerance for float32
 
 
 def probe_accuracy(routine: CallRoutine, written: Sequence[str]) -> Accuracy:
@@ -54,7 +55,36 @@ def probe_accuracy(routine: CallRoutine, written: Sequence[str]) -> Accuracy:
     except Exception as error:
         return accuracy.model_copy(update={"undecidable": f"the float64 run failed ({summarise(error)})"})
     measured = [_difference(name, results[name], expected[name], exact[name], inputs) for name in differing]
+    for seed in range(_NUDGES if routine.has_backward and inputs.call.autocast is None else 0):
+        inputs.restore()
+        if not _nudge(inputs, seed):
+            break
+        nudged = run_trial(eager, written).results
+        measured = [_at_its_worst(each, nudged[each.name], exact[each.name]) for each in measured]
+    inputs.restore()
     return accuracy.model_copy(update={"differences": mismatched + measured})
+
+
+def _nudge(inputs: Inputs, seed: int) -> bool:
+    """Move the float32 inputs that take a gradient by a few roundings.
+
+    A gradient jumps where a ReLU's input or a maximum is within rounding of a tie. In float32 that befalls a few
+    elements or none, so one eager run can be a hundred times nearer to float64 than the next.
+    """
+    tensors = [each for each in inputs.named.values() if each.dtype == torch.float32 and each.requires_grad]
+    for values in map(unbroadcast, tensors):
+        generator = torch.Generator(values.device).manual_seed(seed)
+        overwrite(values, torch.empty_like(values).uniform_(1 - _NUDGE, 1 + _NUDGE, generator=generator).mul_(values))
+    return bool(tensors)
+
+
+def _at_its_worst(difference: Difference, nudged: Tensor, exact: Tensor) -> Difference:
+    assert difference.eager_error
+    known, found = difference.eager_error, _errors(nudged, exact)
+    worst = Errors(rms=max(known.rms, found.rms), worst=max(known.worst, found.worst))
+    return (
+        difference.model_copy(update={"eager_error": worst}) if difference.name.startswith("gradient") else difference
+    )
 
 
 def _structural(result: Tensor | None, expected: Tensor | None) -> str | None:
