@@ -1,0 +1,150 @@
+"""The dashboard's figures, for each suite, precision, pass and executor."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, geometric_mean
+from typing import Any
+
+from profharness.checks.figures import with_speedups
+from profharness.checks.lineage import by_machine, machine_of, supersedes, was_tried, why_not_valid
+from profharness.model.dashboard import Dashboard, Mean, Model, Row
+from profharness.model.result import CaseResult, Result
+from profharness.model.spec import AS_IS
+
+WORST = 3
+_EAGER = "eager"
+_ON_ACCURACY = {"wrong-result", "accuracy-undecided"}
+_NO_PASS = {*_ON_ACCURACY, "stale-output", "executor-fallback"}
+_Table = tuple[str, str | None, str]
+
+
+@dataclass(frozen=True)
+class _Seen:
+    run_id: str
+    case: CaseResult
+    eager: CaseResult | None
+    """Of the same run."""
+
+
+def dashboard(runs: Iterable[Result]) -> Dashboard:
+    """The newest figures of each machine."""
+    return Dashboard(rows=[row[-1][1] for own in by_machine(runs).values() for row in rows_over_time(own)])
+
+
+def rows_over_time(runs: Sequence[Result]) -> list[list[tuple[int, Row]]]:
+    """Each row after each run that changed it. `runs` are one machine's, oldest first.
+
+    A suite may be measured in several runs, so a row has the newest measurement of each model. But it never
+    mixes versions: an upgrade starts it afresh.
+    """
+    known: dict[frozenset[tuple[str, str]], dict[_Table, dict[str, _Seen]]] = {}
+    rows: dict[_Table, dict[str, list[tuple[int, Row]]]] = {}
+    for place, run in enumerate(runs):
+        tables = known.setdefault(frozenset(run.machine.versions.items()), {})
+        cases = [case for case in run.cases if run.kind == "run" and (case.executor != AS_IS or "model" in case.params)]
+        eager = {case.group: case for case in cases if case.executor == _EAGER and was_tried(case)}
+        for case in cases:
+            table = tables.setdefault(_table_of(case), {})
+            if case.id not in table or supersedes(case, table[case.id].case):
+                table[case.id] = _Seen(run.run_id, case, eager.get(case.group))
+        for key in dict.fromkeys(map(_table_of, cases)):
+            for row in _rows(run, key, list(tables[key].values())):
+                earlier = rows.setdefault(key, {}).setdefault(row.executor, [])
+                if not earlier or earlier[-1][1] != row:
+                    earlier.append((place, row))
+    suites = {case.workload for run in runs for case in run.cases if "model" in case.params}
+    ordered = sorted(rows, key=lambda key: (key[0] not in suites, key[0], key[1] or "", key[2]))
+    return [rows[key][name] for key in ordered for name in sorted(rows[key], key=lambda name: name != _EAGER)]
+
+
+def _table_of(case: CaseResult) -> _Table:
+    return case.workload, case.params.get("precision") or case.params.get("dtype"), case.pass_name
+
+
+def _name_of(case: CaseResult) -> str:
+    shown = ("model", "precision" if "precision" in case.params else "dtype")
+    rest = ",".join(f"{name}={value}" for name, value in case.params.items() if name not in shown)
+    return case.params.get("model", case.workload) + (f"[{rest}]" if rest else "")
+
+
+def _rows(run: Result, key: _Table, table: Sequence[_Seen]) -> Iterable[Row]:
+    newest_eager = {seen.case.group: seen.case for seen in table if seen.case.executor == _EAGER}
+    for executor in dict.fromkeys(seen.case.executor for seen in table):
+        models = [
+            _model(seen, seen.eager or newest_eager.get(seen.case.group))
+            for seen in table
+            if seen.case.executor == executor
+        ]
+        passed, total = sum(each.passed for each in models), sum(each.verdict != "skipped" for each in models)
+        yield Row(
+            machine=machine_of(run),
+            versions=run.machine.versions,
+            suite=key[0],
+            precision=key[1],
+            pass_name=key[2],
+            executor=executor,
+            passed=passed,
+            total=total,
+            pass_percent=100 * passed / total if total else None,
+            speedup=_mean(models, "speedup", geometric_mean, more_is_worse=False),
+            compile_s=_mean(models, "compile_s", fmean, more_is_worse=True),
+            memory_compression=_mean(models, "memory_compression", geometric_mean, more_is_worse=False),
+            graphs=_mean(models, "graphs", fmean, more_is_worse=True),
+            graph_breaks=_mean(models, "graph_breaks", fmean, more_is_worse=True),
+            models=models,
+        )
+
+
+def _mean(models: Sequence[Model], figure: str, mean: Callable[[list[float]], float], *, more_is_worse: bool) -> Mean:
+    known = [(each.name, value) for each in models if (value := getattr(each, figure)) is not None]
+    if not known:
+        return Mean()
+    worst = sorted(known, key=lambda pair: pair[1], reverse=more_is_worse)[:WORST]
+    return Mean(value=mean([value for _, value in known]), count=len(known), worst=worst)
+
+
+def _is_accurate(case: CaseResult) -> bool:
+    """Accuracy that nobody checked is no pass. Eager is the reference, so the check does not apply to it."""
+    waived = any(each.id in _ON_ACCURACY and each.waived for each in case.findings)
+    return waived or case.checks.get("wrong-result") in ("passed", "not applicable")
+
+
+def _model(seen: _Seen, eager: CaseResult | None) -> Model:
+    case = seen.case
+    fields: dict[str, Any] = {
+        "name": _name_of(case),
+        "case_id": case.id,
+        "run_id": seen.run_id,
+        "verdict": case.verdict,
+        "passed": _is_accurate(case) and not any(each.decides and each.id in _NO_PASS for each in case.findings),
+        "waived": [
+            f"{each.id}: {each.waived}"
+            for each in case.findings
+            if each.waived and (each.severity == "error" or each.undecided)
+        ],
+    }
+    if case.verdict != "valid":
+        return Model(**fields, left_out=why_not_valid(case) or case.verdict)
+    if not fields["passed"]:
+        return Model(**fields, left_out="Its accuracy was not checked.")
+    if case.proof:
+        fields |= {"graphs": case.proof.graphs, "graph_breaks": case.proof.graph_breaks}
+    if eager is None:
+        return Model(**fields, left_out="Only its graphs count: eager was not measured with these versions.")
+    if eager.verdict != "valid":
+        return Model(**fields, left_out=f"Only its graphs count: eager is {eager.verdict} ({why_not_valid(eager)})")
+    if eager.l2 != case.l2:
+        return Model(**fields, left_out=f"Only its graphs count: its L2 was {case.l2}, and eager's {eager.l2}.")
+    return Model(**fields, **_against(eager, case))
+
+
+def _against(eager: CaseResult, case: CaseResult) -> dict[str, Any]:
+    timed = case if case.speedup else with_speedups([eager, case])[1]
+    found: dict[str, Any] = {"speedup": timed.speedup, "speedup_clock": timed.speedup_clock}
+    if case.cold_caches and case.executor != _EAGER and case.compile_s is not None and eager.compile_s is not None:
+        found["compile_s"] = case.compile_s - eager.compile_s
+    # A peak is net of what other cases of the process hold, so a tiny one can come out at zero or below.
+    before, after = eager.peak_memory_bytes or 0, case.peak_memory_bytes or 0
+    if before > 0 and after > 0:
+        found["memory_compression"] = before / after
+    return found

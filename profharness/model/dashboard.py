@@ -1,0 +1,64 @@
+"""How each executor does on a suite of models."""
+
+from typing import Literal
+
+from profharness.model.record import Record
+from profharness.model.result import Clock, Verdict
+
+
+class Model(Record):
+    """One case of a suite, against eager. A figure that does not count towards its mean is None."""
+
+    name: str
+    case_id: str
+    run_id: str
+    verdict: Verdict
+    passed: bool
+    """The executor ran it, and its results are right."""
+    left_out: str | None = None
+    """Why it is missing from the means."""
+    waived: list[str] = []
+    """The findings that would have left it out, each with the reason for waiving it."""
+    speedup: float | None = None
+    speedup_clock: Clock | None = None
+    compile_s: float | None = None
+    memory_compression: float | None = None
+    graphs: int | None = None
+    graph_breaks: int | None = None
+
+
+class Mean(Record):
+    value: float | None = None
+    count: int = 0
+    """How many models it is the mean of."""
+    worst: list[tuple[str, float]] = []
+    """Names and figures, the worst first."""
+
+
+class Row(Record):
+    machine: str
+    versions: dict[str, str]
+    suite: str
+    precision: str | None
+    pass_name: str
+    executor: str
+    passed: int
+    total: int
+    """Skipped models do not count."""
+    pass_percent: float | None
+    speedup: Mean
+    compile_s: Mean
+    memory_compression: Mean
+    graphs: Mean
+    graph_breaks: Mean
+    models: list[Model]
+
+    @property
+    def group(self) -> str:
+        """What the executors of one table have in common."""
+        return " ".join(filter(None, (self.suite, self.precision, self.pass_name)))
+
+
+class Dashboard(Record):
+    kind: Literal["dashboard"] = "dashboard"
+    rows: list[Row]
