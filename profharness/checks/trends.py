@@ -1,0 +1,57 @@
+"""Each case over time, with the runs at which it changed."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+from profharness.checks.compare import SAME_WITHIN, compare_results
+from profharness.checks.lineage import supersedes, was_tried, why_not_valid
+from profharness.model.comparison import CaseComparison
+from profharness.model.overview import Mark, Point, Trend
+from profharness.model.result import Result
+
+LIMIT_PERCENT = 100 * SAME_WITHIN
+LEVEL_RUNS = 5
+
+
+def trends(runs: Sequence[Result]) -> list[Trend]:
+    """`runs` are one machine's, oldest first."""
+    series: dict[tuple[object, ...], list[tuple[int, Result]]] = {}
+    for place, run in enumerate(runs):
+        for case in run.cases:
+            # An audit names its cases by their lines, which need not be the same code next time.
+            key = (case.id, case.l2) if run.kind == "run" else (case.id, place)
+            series.setdefault(key, []).append((place, run.model_copy(update={"cases": [case]})))
+    return [Trend(points, reduce(_standing, points)) for each in series.values() if (points := list(_points(each)))]
+
+
+def _standing(older: Point, newer: Point) -> Point:
+    return newer if supersedes(newer.case, older.case) else older
+
+
+def _points(series: Sequence[tuple[int, Result]]) -> Iterator[Point]:
+    """A run is compared with the first few since the last change, not the last few, so a slow creep adds up."""
+    level: list[Result] = []
+    last_valid: Result | None = None
+    working = False
+    for place, run in series:
+        (case,) = run.cases
+        mark: Mark | None = None
+        change = None
+        if case.verdict == "valid" and level:
+            (compared,) = compare_results(level, [run], LIMIT_PERCENT).cases
+            mark, change = _mark(compared), compared.time
+        elif working and case.verdict in ("invalid", "failed"):
+            mark = "broke"
+        differences = tuple(compare_results([last_valid], [run]).differences) if mark and last_valid else ()
+        yield Point(place, case, why_not_valid(case), mark, change, differences)
+        if case.verdict == "valid":
+            level, last_valid = [run] if mark else [*level, run][:LEVEL_RUNS], run
+        if was_tried(case) and case.verdict != "unknown":
+            working = case.verdict == "valid"
+
+
+def _mark(compared: CaseComparison) -> Mark | None:
+    if compared.gate == "regression":
+        return "regression"
+    faster = compared.verdict == "faster" and compared.ratio and 1 / compared.ratio > 1 + SAME_WITHIN
+    return "improvement" if faster else None

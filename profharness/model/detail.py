@@ -1,0 +1,27 @@
+"""What a case's charts need beyond its figures. A history stores it, so a new field needs a default."""
+
+from profharness.model.record import Record
+
+
+class Lane(Record):
+    """One stream, or the host. The lists are columns, with times from the start of the iteration."""
+
+    title: str
+    names: list[int]
+    """Places in `Detail.names`."""
+    start_ns: list[int]
+    length_ns: list[int]
+
+
+class Detail(Record):
+    wall_us: list[float] = []
+    timer_us: list[float] = []
+    """For each usable iteration, the CUDA events. On a CPU, the host's clock."""
+    span_us: list[float] = []
+    """For the same iterations, the span. On a CPU, the step's range."""
+    iteration: int | None = None
+    """Which of those the lanes show: the one of median time."""
+    names: list[str] = []
+    lanes: list[Lane] = []
+    cut: int = 0
+    """How many operations the lanes lack, at the end of a very long step."""

@@ -1,0 +1,49 @@
+"""Many runs seen together: what the HTML page is made from."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from profharness.model.comparison import Change, Difference
+from profharness.model.dashboard import Row
+from profharness.model.detail import Detail
+from profharness.model.result import CaseResult, Result
+
+Mark = Literal["regression", "improvement", "broke"]
+
+
+@dataclass(frozen=True)
+class Point:
+    """One case in one run."""
+
+    run: int
+    """A place in `Overview.runs`."""
+    case: CaseResult
+    why: str | None
+    """What keeps it from being valid."""
+    mark: Mark | None = None
+    change: Change | None = None
+    """From the runs that set its level."""
+    differences: tuple[Difference, ...] = ()
+    """At a mark, the versions that changed since the case's last valid run."""
+
+
+@dataclass(frozen=True)
+class Trend:
+    points: list[Point]
+    current: Point
+    """The newest that was tried."""
+
+
+@dataclass(frozen=True)
+class Overview:
+    """The runs of one machine, oldest first."""
+
+    machine: str
+    runs: list[Result]
+    trends: list[Trend]
+    details: dict[tuple[int, str], Detail]
+    """Of each current point, by its run and its case's id."""
+    rows: list[list[tuple[int, Row]]]
+    """Each row of the dashboard, as it stood after each run that changed it."""
+    limit_percent: float
+    """The least change that is marked."""
