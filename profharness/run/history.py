@@ -1,0 +1,175 @@
+"""The history: judged runs in a SQLite database, which outlives their folders.
+
+Every later release opens this format. The `result` columns are the JSON output, which only ever gains fields. The
+other columns repeat parts of it for people's own queries. Any other change raises VERSION and migrates in `_opened`.
+"""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+from sqlite_utils import Database
+
+from profharness.checks.lineage import machine_of, stage_of
+from profharness.model.detail import Detail
+from profharness.model.errors import SetupError, UsageError
+from profharness.model.record import first_problem
+from profharness.model.result import CaseResult, Result
+from profharness.parsers.sqlite_export import MAGIC
+
+VERSION = 1
+APPLICATION_ID = int.from_bytes(b"prfh", "big")
+_APPLICATION_ID_AT = slice(68, 72)
+_WAIT_S = 600
+_RUNS = {"number": int, "run_id": str, "created": str, "machine": str, "result": str}
+_REPEATED = {
+    **dict.fromkeys(("id", "workload", "pass_name", "executor", "verdict", "clock"), str),
+    **dict.fromkeys(("time_us", "wall_us", "bandwidth_gbps", "speedup"), float),
+}
+_CASES = {"run": int, "place": int, **_REPEATED, "result": str, "detail": bytes}
+
+Outcome = Literal["added", "updated", "unchanged"]
+
+
+def _is_marked(header: bytes) -> bool:
+    return header.startswith(MAGIC) and int.from_bytes(header[_APPLICATION_ID_AT], "big") == APPLICATION_ID
+
+
+def _header(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_APPLICATION_ID_AT.stop)
+
+
+def is_history(path: Path) -> bool:
+    try:
+        return _is_marked(_header(path))
+    except OSError:  # a folder, or something that `load` will complain of
+        return False
+
+
+def check_history(path: Path, *, may_be_new: bool) -> None:
+    """By its first bytes, because SQLite may write to a file that it merely opens, to recover a journal."""
+    try:
+        header = _header(path)
+    except FileNotFoundError:
+        if may_be_new:
+            return
+        raise UsageError(f"{path} does not exist: name the runs to add, and it is made") from None
+    except IsADirectoryError:
+        raise UsageError(f"{path} is a folder: the database comes first, as in `history runs.db runs/`") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if header and not _is_marked(header):
+        what = "an SQLite database, but not" if header.startswith(MAGIC) else "not"
+        raise UsageError(f"{path} is {what} a profharness history, so it is left as it is")
+
+
+@contextmanager
+def _opened(path: Path, *, writing: bool) -> Iterator[Database]:
+    """One transaction. A writer takes the lock before it looks, so that of two the second sees the first's work."""
+    check_history(path, may_be_new=writing)
+    address = f"{path.resolve().as_uri()}?mode={'rwc' if writing else 'rw'}"  # a reader may have a crash to roll back
+    try:
+        with closing(sqlite3.connect(address, timeout=_WAIT_S, uri=True)) as connection, connection:
+            db = Database(connection, execute_plugins=False)
+            db.execute("begin immediate" if writing else "begin")
+            (version,) = db.execute("pragma user_version").fetchone()
+            if version > VERSION:
+                raise UsageError(
+                    f"{path} has history version {version}, and this profharness reads up to {VERSION}: "
+                    "upgrade profharness"
+                )
+            if writing and not db.table_names():
+                _create(db)
+            yield db
+    except ValidationError as error:
+        raise UsageError(f"{path} is damaged: {first_problem(error)}") from None
+    except (sqlite3.Error, zlib.error) as error:
+        if "locked" in str(error):
+            raise SetupError(f"{path} has been locked by another program for {_WAIT_S} s") from None
+        raise UsageError(f"cannot {'write' if writing else 'read'} {path}: {error}") from None
+
+
+def _create(db: Database) -> None:
+    db.execute(f"pragma application_id = {APPLICATION_ID}")
+    db.execute(f"pragma user_version = {VERSION}")
+    # An id has 32 bits, which a long history would see twice.
+    db.create_table("runs", _RUNS, pk="number").create_index(["run_id", "created"], unique=True)
+    db.create_table("cases", _CASES, pk=("run", "id"), foreign_keys=[("run", "runs", "number")])
+
+
+def _number_of(db: Database, run: Result) -> int | None:
+    found = db.execute("select number from runs where run_id = ? and created = ?", [run.run_id, run.created])
+    return next((int(number) for (number,) in found.fetchall()), None)
+
+
+def _cases(db: Database, number: int | None) -> list[CaseResult]:
+    rows = db.execute("select result from cases where run = ? order by place", [number])
+    return [CaseResult.model_validate_json(text) for (text,) in rows.fetchall()]
+
+
+def read_runs(path: Path) -> list[Result]:
+    with _opened(path, writing=False) as db:
+        rows = db.execute("select number, result from runs order by number").fetchall() if db.table_names() else []
+        return [
+            Result.model_validate_json(text).model_copy(update={"cases": _cases(db, number)}) for number, text in rows
+        ]
+
+
+def read_details(path: Path, run: Result, ids: Collection[str]) -> dict[str, Detail]:
+    with _opened(path, writing=False) as db:
+        rows = db.execute("select id, detail from cases where run = ? and detail is not null", [_number_of(db, run)])
+        return {each: Detail.model_validate_json(zlib.decompress(data)) for each, data in rows if each in ids}
+
+
+def _advances(run: Result, stages: Mapping[str, int]) -> bool:
+    return any(stage_of(case) > stages.get(case.id, -1) for case in run.cases)
+
+
+def has_all_of(path: Path, run: Result) -> bool:
+    """Whether adding the run would change nothing."""
+    if not is_history(path):
+        return False
+    with _opened(path, writing=False) as db:
+        number = _number_of(db, run) if db.table_names() else None
+        return number is not None and not _advances(run, {case.id: stage_of(case) for case in _cases(db, number)})
+
+
+def add_run(path: Path, run: Result, details: Mapping[str, Detail]) -> Outcome:
+    """A case only ever advances, so a copy from before a run was resumed takes nothing away."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    with _opened(path, writing=True) as db:
+        known = _number_of(db, run)
+        stages = {case.id: stage_of(case) for case in _cases(db, known)}
+        if known is not None and not _advances(run, stages):
+            return "unchanged"
+        number = db.table("runs").insert({"number": known, **_run_row(run)}, replace=True).last_rowid
+        if known is None:  # someone may have deleted the last run, and left its cases under this number
+            db.table("cases").delete_where("run = ?", [number])
+        # The cases that stood still are written too: eager may be among the new ones, and give them a speed-up.
+        rows = (
+            {"run": number, "place": place, **_case_row(case, details.get(case.id))}
+            for place, case in enumerate(run.cases)
+            if stage_of(case) >= stages.get(case.id, -1)
+        )
+        db.table("cases").insert_all(rows, replace=True)
+        return "added" if known is None else "updated"
+
+
+def _run_row(run: Result) -> dict[str, Any]:
+    head = run.model_copy(update={"cases": [], "path": os.fsencode(run.path).decode(errors="replace")})
+    stored = head.model_dump_json(exclude={"verdict"})
+    return {"run_id": run.run_id, "created": run.created, "machine": machine_of(run), "result": stored}
+
+
+def _case_row(case: CaseResult, detail: Detail | None) -> dict[str, Any]:
+    packed = zlib.compress(detail.model_dump_json().encode()) if detail else None
+    return {**case.model_dump(include=set(_REPEATED)), "result": case.model_dump_json(), "detail": packed}
