@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from profharness.model.comparison import Comparison
+from profharness.model.dashboard import Dashboard
 from profharness.model.errors import UsageError
 from profharness.model.result import RangeResult, Result
 from profharness.reports.benchmark_json import results_as_benchmark_json
+from profharness.reports.dashboard import dashboard_as_markdown
 from profharness.reports.junit import comparison_as_junit, results_as_junit
 from profharness.reports.markdown import comparison_as_markdown, results_as_markdown
 from profharness.reports.spreadsheet import comparison_as_csv, results_as_csv
 
 
-def _as_json(results: Sequence[Result | Comparison]) -> str:
+def _as_json(results: Sequence[Result | Comparison | Dashboard]) -> str:
     if len(results) > 1:
         raise UsageError(f"JSON holds one run, and there are {len(results)}: export each, or choose another format")
     return results[0].model_dump_json(indent=2) + "\n"
@@ -35,6 +37,10 @@ def export_comparison(comparison: Comparison, form: str) -> str:
     if form == "pytest-benchmark":
         raise UsageError("pytest-benchmark's format holds runs, not a comparison: export each with `report`")
     return _as_json([comparison]) if form == "json" else writers[form](comparison)
+
+
+def export_dashboard(dashboard: Dashboard, form: str) -> str:
+    return _as_json([dashboard]) if form == "json" else dashboard_as_markdown(dashboard)
 
 
 def schema_of(kind: str) -> str:

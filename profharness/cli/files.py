@@ -9,10 +9,12 @@ from profharness.run.traces import is_trace
 _BY_SUFFIX = {".json": "json", ".csv": "csv", ".xml": "junit", ".md": "markdown"}
 
 
-def form_of(file: Path) -> str:
-    if file.suffix.lower() not in _BY_SUFFIX:
-        raise UsageError(f"{file} does not say its format: end it in {', '.join(_BY_SUFFIX)}, or pass --format")
-    return _BY_SUFFIX[file.suffix.lower()]
+def form_of(file: Path, *, page: bool = False) -> str:
+    """`page` is whether the command can write HTML."""
+    forms = {".html": "html", **_BY_SUFFIX} if page else _BY_SUFFIX
+    if file.suffix.lower() not in forms:
+        raise UsageError(f"{file} does not say its format: end it in {', '.join(forms)}, or pass --format")
+    return forms[file.suffix.lower()]
 
 
 def check_target(file: Path) -> Path:

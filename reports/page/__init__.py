@@ -1,0 +1,28 @@
+"""One HTML page that needs nothing else: its data, its scripts and plotly are all inside it."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+
+from profharness.model.overview import Overview
+from profharness.reports.page.data import machine_data
+
+_SCRIPTS = ("text", "table", "chart", "dashboard", "trends", "bandwidth", "case", "main")
+
+
+def _asset(name: str) -> str:
+    return (files(__name__) / name).read_text("utf-8")
+
+
+def as_html(overviews: Sequence[Overview]) -> str:
+    from plotly.offline import get_plotlyjs
+
+    environment = Environment(autoescape=True, undefined=StrictUndefined, keep_trailing_newline=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.from_string(_asset("page.html")).render(
+        machines=[machine_data(overview) for overview in overviews],
+        style=_asset("page.css"),
+        plotly=get_plotlyjs(),
+        script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
+    )

@@ -1,0 +1,103 @@
+"""What the page's scripts are given. Only a case's newest measurement goes in whole, to keep a long history small."""
+
+import math
+from typing import Any
+
+from profharness.model.dashboard import Row
+from profharness.model.overview import Overview, Point, Trend
+from profharness.model.result import Result
+from profharness.reports.text import kernel_name, printable, tally
+
+_OVER_TIME = {
+    "verdict",
+    "clock",
+    "time_us",
+    "wall_us",
+    "bandwidth_gbps",
+    "speedup",
+    "items_per_s",
+    "compile_s",
+    "cold_caches",
+    "peak_memory_bytes",
+}
+_MEANS = ("speedup", "compile_s", "memory_compression", "graphs", "graph_breaks")
+
+
+def machine_data(overview: Overview) -> Any:
+    marks = {
+        (overview.runs[point.run].run_id, point.case.id): point.mark
+        for trend in overview.trends
+        for point in trend.points
+        if point.mark in ("regression", "broke")
+    }
+    rows = [
+        {
+            **series[-1][1].model_dump(),
+            "group": series[-1][1].group,
+            "points": [_row_point(place, overview.runs[place], row, marks) for place, row in series],
+        }
+        for series in overview.rows
+    ]
+    return _shown(
+        {
+            "name": overview.machine,
+            "limit_percent": overview.limit_percent,
+            "runs": list(map(_run, overview.runs)),
+            "rows": rows,
+            "cases": [_case(trend, overview) for trend in overview.trends],
+        }
+    )
+
+
+def _run(run: Result) -> dict[str, Any]:
+    return {**run.model_dump(exclude={"cases"}), "tally": tally(run.cases)}
+
+
+def _row_point(place: int, run: Result, row: Row, marks: dict[tuple[str, str], Any]) -> dict[str, Any]:
+    """A mean has no interval of its own, so it is marked where one of its models is."""
+    own = (model for model in row.models if model.run_id == run.run_id)
+    marked = {model.name: mark for model in own if (mark := marks.get((model.run_id, model.case_id)))}
+    return {
+        "run": place,
+        "pass_percent": row.pass_percent,
+        **{name: getattr(row, name).value for name in _MEANS},
+        "mark": min(marked.values(), default=None),
+        "why": ", ".join([f"{row.passed} of {row.total} pass", *(f"{name}: {mark}" for name, mark in marked.items())]),
+    }
+
+
+def _point(point: Point) -> dict[str, Any]:
+    return {
+        **point.case.model_dump(include=_OVER_TIME),
+        "run": point.run,
+        "why": point.why,
+        "findings": [each.id for each in point.case.findings],
+        "mark": point.mark,
+        "change": point.change.model_dump() if point.mark and point.change else None,
+        "differences": [each.model_dump() for each in point.differences],
+    }
+
+
+def _case(trend: Trend, overview: Overview) -> dict[str, Any]:
+    case, run = trend.current.case, trend.current.run
+    detail = overview.details.get((run, case.id))
+    return {
+        **case.model_dump(),
+        "run": run,
+        "why": trend.current.why,
+        "samples_us": [round(us, 3) for us in case.samples_us],
+        "top_kernels": [{**each.model_dump(), "name": kernel_name(each.name)} for each in case.top_kernels],
+        "detail": detail and {**detail.model_dump(), "names": list(map(kernel_name, detail.names))},
+        "points": list(map(_point, trend.points)),
+    }
+
+
+def _shown(value: Any) -> Any:
+    """Without what is absent, and without what JSON or a reader cannot take: infinities and control codes."""
+    if isinstance(value, dict):
+        return {printable(name): _shown(each) for name, each in value.items() if each is not None}
+    if isinstance(value, list | tuple):
+        return list(map(_shown, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return printable(value) if isinstance(value, str) else value

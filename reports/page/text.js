@@ -1,0 +1,87 @@
+// Elements and numbers. Users' names only ever become text nodes: nothing on this page sets innerHTML.
+
+const TONES = {
+  valid: "good",
+  improvement: "good",
+  passed: "good",
+  invalid: "bad",
+  failed: "bad",
+  error: "bad",
+  regression: "bad",
+  broke: "bad",
+  unknown: "unsure",
+  warning: "unsure",
+};
+
+function el(spec, ...children) {
+  const [tag, ...classes] = spec.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes.filter(Boolean));
+  return fill(node, ...children);
+}
+
+// Whatever is absent is left out, so that a part can be written as `condition && part`.
+function fill(node, ...children) {
+  node.querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.purge(plot));
+  node.replaceChildren(...children.flat(2).filter(Boolean));
+  return node;
+}
+
+const badge = (word) => el(`span.badge.${TONES[word] ?? ""}`, word);
+const note = (text) => el("p.dim", text);
+const link = (text, onclick) => Object.assign(el("button.link", text), { onclick });
+const unique = (values) => [...new Set(values)];
+const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const when = (run) => run.created?.slice(0, 16).replace("T", " ") ?? "no date";
+
+function facts(pairs) {
+  const known = pairs.filter(([, value]) => value != null);
+  return el(
+    "dl.facts",
+    known.map(([name, value]) => el("div", el("dt", name), el("dd", value))),
+  );
+}
+
+// A list to choose from. Its value is a place in `labels`.
+function chooser(name, labels, onchange) {
+  const node = el(
+    "select",
+    labels.map((label, place) => new Option(label, place)),
+  );
+  return Object.assign(node, { ariaLabel: name, onchange });
+}
+
+function openPanel(title, ...parts) {
+  const panel = document.getElementById("panel");
+  const close = Object.assign(el("button.boxed", "Close"), { onclick: () => panel.close() });
+  fill(panel, el("div", el("div.bar", Object.assign(el("h2", title), { id: "panel-title" }), close), ...parts));
+  panel.onclick = (event) => event.target === panel && panel.close();
+  if (!panel.open) panel.showModal();
+  panel.scrollTop = 0;
+}
+
+// Each takes a number that may be absent, and then gives nothing.
+const optional = (format) => (value) => (value == null ? undefined : format(value));
+const digits = (value) => value.toFixed(Math.abs(value) < 100 ? 2 : 1);
+const duration = optional((us) => {
+  const [unit, scale] = [
+    ["s", 1e6],
+    ["ms", 1e3],
+  ].find(([, one]) => Math.abs(us) >= 10 * one) ?? ["us", 1];
+  return `${digits(us / scale)} ${unit}`;
+});
+const seconds = optional((s) => `${s.toFixed(1)} s`);
+const times = optional((ratio) => `${ratio.toFixed(2)}x`);
+const percent = optional((share) => `${share.toFixed(0)}%`);
+const GROUPED = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const amount = optional((value) =>
+  Math.abs(value) < 100 ? String(Number(value.toPrecision(3))) : GROUPED.format(value),
+);
+const size = optional((bytes) => {
+  const [unit, scale] = [
+    ["GB", 1e9],
+    ["MB", 1e6],
+    ["kB", 1e3],
+  ].find(([, least]) => Math.abs(bytes) >= least) ?? ["B", 1];
+  return `${(bytes / scale).toFixed(scale > 1 ? 1 : 0)} ${unit}`;
+});
