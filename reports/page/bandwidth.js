@@ -45,7 +45,7 @@ function bandwidthChart(machine, cases) {
     shapes.push(rule({ yref: "paper", y0: 0, y1: 1, x0: gpu.l2_bytes, x1: gpu.l2_bytes, line, label: words }));
   }
   const top = 1.1 * Math.max(peak || 0, ...cases.map((each) => each.bandwidth_gbps));
-  const xaxis = axis("IOBytes", { type: "log", tickformat: "~s" });
+  const xaxis = axis("IOBytes", { type: "log", tickformat: "~s", dtick: "D2" });
   const layout = { xaxis, yaxis: axis("GB/s", { range: [-0.03 * top, top] }), shapes, showlegend: true, height: 320 };
   return [
     chart("bandwidths", traces, layout, (place) => showCase(machine, machine.cases[place])),

@@ -51,6 +51,7 @@ function chart(name, traces, layout, onclick) {
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     hoverlabel: { align: "left" },
     hovermode: "closest",
+    separators: ".",
     height: 300,
   };
   const config = {

@@ -83,7 +83,7 @@ function speedupChart(machine) {
   const ticktext = groups.map((group) => label(shorter(group, 48)).replace(" ", "<br>"));
   const xaxis = axis("", { tickvals: groups.map((_, place) => place), ticktext, showgrid: false });
   const shapes = [{ ...level(1), layer: "below" }];
-  const layout = { xaxis, yaxis: axis("speed-up over eager"), shapes, showlegend: true, height: 270 };
+  const layout = { xaxis, yaxis: axis("speed-up over eager"), shapes, bargap: 0.35, showlegend: true, height: 240 };
   const hidden =
     rivals.length > rows.length &&
     note(`The chart has the first ${MOST_BAR_GROUPS} groups, and the table has them all.`);

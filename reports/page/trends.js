@@ -133,7 +133,11 @@ function trendsSection(machine) {
     all.map((each) => each.id ?? `${each.group} on ${each.executor} (suite)`),
     () => show(all[choice.value]),
   );
-  show(marks.find(({ point }) => point.mark !== "improvement")?.each ?? all[0]);
+  show(
+    marks.find(({ point }) => point.mark !== "improvement")?.each ??
+      all.find((each) => each.executor !== "eager") ??
+      all[0],
+  );
   const columns = [
     words(
       "run",
