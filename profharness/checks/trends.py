@@ -20,7 +20,8 @@ def trends(runs: Sequence[Result]) -> list[Trend]:
         for case in run.cases:
             # An audit names its cases by their lines, which need not be the same code next time.
             key = (case.id, case.l2) if run.kind == "run" else (case.id, place)
-            series.setdefault(key, []).append((place, run.model_copy(update={"cases": [case]})))
+            alone = run.model_copy(update={"cases": [case], "run_id": str(place)})  # two runs may share an id
+            series.setdefault(key, []).append((place, alone))
     return [Trend(points, reduce(_standing, points)) for each in series.values() if (points := list(_points(each)))]
 
 

@@ -13,7 +13,7 @@ def form_of(file: Path, *, page: bool = False) -> str:
     """`page` is whether the command can write HTML."""
     forms = {".html": "html", **_BY_SUFFIX} if page else _BY_SUFFIX
     if file.suffix.lower() not in forms:
-        raise UsageError(f"{file} does not say its format: end it in {', '.join(forms)}, or pass --format")
+        raise UsageError(f"{file} does not say its format: end it in {', '.join(forms)}")
     return forms[file.suffix.lower()]
 
 
