@@ -15,7 +15,7 @@ def _row(run: Result) -> list[str | Text]:
     names = list(dict.fromkeys(case.workload for case in run.cases))
     workloads = f"{names[0]} and {len(names) - 1} more" if names[1:] else "".join(names)
     created, torch = (run.created or "-")[:16].replace("T", " "), run.machine.versions.get("torch", "-")
-    return [created, run.run_id, torch, workloads, styled(run.verdict), tally(run.cases)]
+    return [created, run.run_id, torch, workloads, styled(run.verdict), tally(case.verdict for case in run.cases)]
 
 
 def render_history(machines: Mapping[str, Sequence[Result]], outcomes: Sequence[str]) -> RenderableType:

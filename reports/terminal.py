@@ -7,6 +7,7 @@ from rich.text import Text
 
 from profharness.model.result import CaseResult, Result
 from profharness.model.units import size
+from profharness.reports.models import render_models
 from profharness.reports.text import finding_block, machine_line, number, plain, styled, table, tally
 from profharness.reports.trace import is_picked, render_ranges, trace_line
 
@@ -20,7 +21,9 @@ def render(result: Result, *, with_machine: bool = True, verbose: bool = False) 
         parts += explanations(result.cases)
     for remark in result.remarks:
         parts += ["", plain(remark, "yellow")]
-    why = "there is no second clock to check it against" if result.verdict == "trace only" else tally(result.cases)
+    why = tally(case.verdict for case in result.cases)
+    if result.verdict == "trace only":
+        why = "there is no second clock to check it against"
     return Group(*parts, "", Text.assemble("Verdict: ", styled(result.verdict), f" ({why})"))
 
 
@@ -38,6 +41,7 @@ def _measured(result: Result, verbose: bool) -> Iterator[RenderableType]:
         groups.setdefault(case.group, []).append(case)
     for name, cases in groups.items():
         yield from ("", _heading(name, cases), _figures(cases, result.machine.gpu is not None), *_footnotes(cases))
+        yield from render_models(cases)
         if verbose:
             yield from ("", _details(cases), *_unchecked(cases))
 

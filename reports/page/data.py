@@ -50,7 +50,7 @@ def machine_data(overview: Overview) -> Any:
 
 
 def _run(run: Result) -> dict[str, Any]:
-    return {**run.model_dump(exclude={"cases"}), "tally": tally(run.cases)}
+    return {**run.model_dump(exclude={"cases"}), "tally": tally(case.verdict for case in run.cases)}
 
 
 def _row_point(place: int, run: Result, row: Row, marks: dict[tuple[str, str], Any]) -> dict[str, Any]:
