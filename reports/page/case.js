@@ -32,7 +32,7 @@ function findingsOf(each) {
 function samplesChart(each) {
   const dots = (name, values, color, more) => ({
     name,
-    y: values,
+    y: values.map(time.of),
     mode: "markers",
     marker: { size: 5, color },
     hovertext: values.map(duration),
@@ -40,14 +40,15 @@ function samplesChart(each) {
   });
   const wall = each.detail?.wall_us ?? [];
   if (!each.samples_us.length && !wall.length) return note("It has no usable samples.");
+  const time = timeScale([...each.samples_us, ...wall]);
   const traces = [dots(`${each.clock} time`, each.samples_us, PALETTE[0])];
   // Wall time may be many times the GPU's, so it has an axis of its own.
   if (wall.length) traces.push(dots("wall time, untraced", wall, PALETTE[1], { yaxis: "y2" }));
-  const yaxis2 = axis("wall, us", { overlaying: "y", side: "right", showgrid: false, tickmode: "auto" });
-  const shapes = each.time_us == null ? [] : [level(each.time_us)];
+  const yaxis2 = axis(`wall, ${time.unit}`, { overlaying: "y", side: "right", showgrid: false, tickmode: "auto" });
+  const shapes = each.time_us == null ? [] : [level(time.of(each.time_us))];
   return chart("samples", traces, {
     xaxis: axis("iteration"),
-    yaxis: axis(`${each.clock}, us`),
+    yaxis: axis(`${each.clock}, ${time.unit}`),
     yaxis2,
     shapes,
     showlegend: true,
@@ -61,27 +62,28 @@ function clocksChart(each) {
     each.clock === "host" ? ["host's clock", "range in the trace"] : ["CUDA events", "span in the trace"];
   const ends = [Math.min(...spans), Math.max(...spans)],
     offset = each.offset_us ?? 0;
+  const time = timeScale(spans);
   const name = each.offset_us == null ? "equal" : `span + the calibrated ${duration(offset)}`;
   const traces = [
     {
       name: "iteration",
-      x: spans,
-      y: timers,
+      x: spans.map(time.of),
+      y: timers.map(time.of),
       mode: "markers",
       marker: { size: 6, color: PALETTE[0] },
       hovertext: spans.map((us, place) => hover(`${timer} ${duration(timers[place])}`, `${traced} ${duration(us)}`)),
     },
     {
       name,
-      x: ends,
-      y: ends.map((us) => us + offset),
+      x: ends.map(time.of),
+      y: ends.map((us) => time.of(us + offset)),
       mode: "lines",
       line: { color: GREY, dash: "dash", width: 1.5 },
       hoverinfo: "skip",
     },
   ];
   return [
-    chart("clocks", traces, { xaxis: axis(`${traced}, us`), yaxis: axis(`${timer}, us`) }),
+    chart("clocks", traces, { xaxis: axis(`${traced}, ${time.unit}`), yaxis: axis(`${timer}, ${time.unit}`) }),
     each.clock === "busy" && note("The step was not gated, so its events hold host time too, and lie above the line."),
   ];
 }
@@ -107,6 +109,7 @@ function timelineChart(each) {
       length: lane.length_ns[place] / 1e3,
     })),
   );
+  const time = timeScale(bars.map((bar) => bar.start + bar.length));
   const totals = new Map();
   bars.forEach((bar) => bar.host || totals.set(bar.name, (totals.get(bar.name) ?? 0) + bar.length));
   const longest = [...totals.keys()].sort((one, other) => totals.get(other) - totals.get(one)).slice(0, NAMED_KERNELS);
@@ -115,8 +118,8 @@ function timelineChart(each) {
     orientation: "h",
     name: label(name),
     y: some.map((bar) => bar.row),
-    base: some.map((bar) => bar.start),
-    x: some.map((bar) => bar.length),
+    base: some.map((bar) => time.of(bar.start)),
+    x: some.map((bar) => time.of(bar.length)),
     width: 0.7,
     marker: { color, line: { color: "#fff", width: bars.length < 200 ? 0.5 : 0 } },
     hovertext: some.map((bar) => hover(bar.name, `${duration(bar.length)}, from ${duration(bar.start)}`)),
@@ -149,7 +152,7 @@ function timelineChart(each) {
   });
   const height = 100 + 44 * lanes.length + 20 * Math.ceil(traces.length / 2);
   return [
-    chart("timeline", traces, { xaxis: axis("us"), yaxis, barmode: "overlay", showlegend: true, height }),
+    chart("timeline", traces, { xaxis: axis(time.unit), yaxis, barmode: "overlay", showlegend: true, height }),
     note(
       `The iteration of median time. Drag to zoom.${each.gated ? "" : " The step was not gated, so its gaps are the traced host's."}`,
     ),

@@ -34,6 +34,12 @@ const axis = (title, more) => ({
 const rule = (line) => ({ type: "line", line: { color: "#1c2430", width: 1, dash: "dash" }, ...line });
 const level = (y) => rule({ xref: "paper", x0: 0, x1: 1, y0: y, y1: y });
 
+// An axis of time is in ms if its values, which are in us, are as long as a model's step.
+function timeScale(values) {
+  const [unit, scale] = values.some((us) => us >= 1e4) ? ["ms", 1e3] : ["us", 1];
+  return { unit, of: (us) => us / scale };
+}
+
 // An executor has one colour on all of a machine's charts. Eager is grey.
 function colourOf(machine, executor) {
   machine.executors ??= unique(machine.rows.map((row) => row.executor)).filter((name) => name !== "eager");

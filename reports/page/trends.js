@@ -1,8 +1,8 @@
 // Figures over time. The marks were decided before the page was written.
 
 const CASE_METRICS = [
-  ["time_us", "time, us", duration],
-  ["wall_us", "wall time, us", duration],
+  ["time_us", "time", duration],
+  ["wall_us", "wall time", duration],
   ["speedup", "speed-up", times],
   ["bandwidth_gbps", "bandwidth, GB/s", amount],
   ["items_per_s", "items a second", amount],
@@ -30,9 +30,10 @@ function trendChart(machine, points, [key, title, show]) {
   const counts = (point) => point[key] != null && (point.verdict ?? "valid") === "valid";
   const cache = (point) =>
     key === "compile_s" && point.verdict && (point.cold_caches ? "cold caches" : "caches may have been warm");
+  const time = show === duration && timeScale(points.map((point) => point[key]));
   const placed = (some, more) => ({
     x: some.map((point) => machine.runs[point.run].moment),
-    y: some.map((point) => (more.yaxis ? 0.04 : point[key])),
+    y: some.map((point) => (more.yaxis ? 0.04 : time ? time.of(point[key]) : point[key])),
     hovertext: some.map((point) => {
       const run = machine.runs[point.run];
       const value = counts(point)
@@ -74,7 +75,7 @@ function trendChart(machine, points, [key, title, show]) {
   const foot = { overlaying: "y", range: [0, 1], visible: false, fixedrange: true };
   const layout = {
     xaxis: axis("UTC", { type: "date" }),
-    yaxis: axis(title),
+    yaxis: axis(time ? `${title}, ${time.unit}` : title),
     yaxis2: foot,
     showlegend: true,
     height: 270,

@@ -83,8 +83,8 @@ def test_a_history_shows_its_regressions_over_time(page, cli, recording, tmp_pat
     planted = [ph.validate(recording("gate") / f"planted-{number}") for number in range(1, 6)]
     assert traces["regression"]["y"] == [c.time_us for run in planted for c in run.cases if c.workload == "matmuls"]
     assert len(page.texts("#trends .scatterlayer .trace:first-child .point")) == 20
-    Select(page.find("#trends [aria-label=figure]")).select_by_visible_text("wall time, us")
-    assert len(page.traces("#trends .trend")["wall time, us"]["y"]) == 20
+    Select(page.find("#trends [aria-label=figure]")).select_by_visible_text("wall time")
+    assert len(page.traces("#trends .trend")["wall time"]["y"]) == 20
 
 
 def test_a_case_opens_with_its_findings_samples_clocks_and_timeline(page, recording):
