@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 
 from profharness.model.dashboard import Dashboard, Mean, Row
-from profharness.reports.markdown import _table, _text
+from profharness.reports.markdown import markdown_table, markdown_text
 from profharness.reports.text import plain, table
 
 _FIGURES = {
@@ -77,10 +77,10 @@ def render_dashboard(dashboard: Dashboard) -> RenderableType:
 def dashboard_as_markdown(dashboard: Dashboard) -> str:
     parts = []
     for machine, tables in _tables(dashboard):
-        parts.append(f"### profharness dashboard: {_text(machine)}")
+        parts.append(f"### profharness dashboard: {markdown_text(machine)}")
         for rows in tables:
-            cells = ([_text(cell) for cell in _cells(row)] for row in rows)
-            parts += [f"#### {_text(_heading(rows))}", _table(_HEADERS, cells, 1)]
-            if notes := [f"- On {_text(f'{row.executor}, {note}')}" for row in rows for note in _notes(row)]:
+            cells = ([markdown_text(cell) for cell in _cells(row)] for row in rows)
+            parts += [f"#### {markdown_text(_heading(rows))}", markdown_table(_HEADERS, cells, 1)]
+            if notes := [f"- On {markdown_text(f'{row.executor}, {note}')}" for row in rows for note in _notes(row)]:
                 parts.append("\n".join(notes))
     return "\n\n".join([*parts, _LEGEND if parts else _NOTHING]) + "\n"

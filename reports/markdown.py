@@ -33,7 +33,7 @@ _COLUMNS = {
 }
 
 
-def _text(text: str) -> str:
+def markdown_text(text: str) -> str:
     """Prose that may hold users' names. A zero-width space keeps them from becoming mentions and links."""
     escaped = re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", one_line(text))
     return re.sub(r"@|#(?=\d)|:(?=//)|www(?=\.)", r"\g<0>&#8203;", escaped)
@@ -47,14 +47,14 @@ def _code(name: str, *, in_table: bool = False) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
+def markdown_table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
     rule = ["---" if place < left else "--:" for place in range(len(headers))]
     return "\n".join(f"| {' | '.join(row)} |" for row in (headers, rule, *rows))
 
 
 def _finding(finding: Finding, where: str) -> str:
-    waived = f" Waived: {_text(finding.waived)}" if finding.waived else ""
-    words = _text(f"{finding.evidence} {finding.cause} {finding.remedy}")
+    waived = f" Waived: {markdown_text(finding.waived)}" if finding.waived else ""
+    words = markdown_text(f"{finding.evidence} {finding.cause} {finding.remedy}")
     return f"- **{'unknown' if finding.undecided else finding.severity}** `{finding.id}` in {where}: {words}{waived}"
 
 
@@ -78,18 +78,20 @@ def _row(case: CaseResult, fields: Iterable[str]) -> list[str]:
 def _result(result: Result) -> Iterator[str]:
     yield f"### profharness: {result.verdict} ({tally(case.verdict for case in result.cases)})"
     machine = trace_line(result) if result.kind == "trace" else machine_line(result.machine)
-    yield f"{_text(str(machine))}, {_code(result.path)}"
+    yield f"{markdown_text(str(machine))}, {_code(result.path)}"
     columns = _COLUMNS[result.kind]
     if result.kind == "trace" and (hidden := result.cases[MOST_NAMES:]):  # GitHub takes 65,536 characters a comment
         shown = result.cases[:MOST_NAMES] + [case for case in hidden if case.verdict != "trace only"][:3]
         remark = f"Left out, with less GPU time: {plural(len(result.cases) - len(shown), 'name')}."
         result = result.model_copy(update={"cases": shown, "remarks": [remark, *result.remarks]})
-    yield _table(["case", "verdict", "clock", *columns], (_row(case, columns.values()) for case in result.cases), 3)
+    yield markdown_table(
+        ["case", "verdict", "clock", *columns], (_row(case, columns.values()) for case in result.cases), 3
+    )
     for case in result.cases:
         if said := case.summary or case.short_reason:
-            yield f"{_code(case.id)}: {_text(said)}"
+            yield f"{_code(case.id)}: {markdown_text(said)}"
     yield from _findings([(each, _code(case.id)) for case in result.cases for each in case.findings])
-    yield from map(_text, result.remarks)
+    yield from map(markdown_text, result.remarks)
 
 
 def results_as_markdown(results: Sequence[Result]) -> str:
@@ -100,8 +102,11 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
     yield f"### profharness: {comparison.verdict} {changes.conclusion(comparison)}"
     if comparison.differences:
         yield f"**{changes.DIFFERING}**"
-        differing = ([_text(each.name), _text(each.before), _text(each.after)] for each in comparison.differences)
-        yield _table(["", "A", "B"], differing, 3)
+        differing = (
+            [markdown_text(each.name), markdown_text(each.before), markdown_text(each.after)]
+            for each in comparison.differences
+        )
+        yield markdown_table(["", "A", "B"], differing, 3)
     cases = sorted(comparison.cases, key=lambda case: (case.gate != "regression", case.verdict == "same"))
     rows = (
         [
@@ -111,9 +116,9 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
         ]
         for case in cases
     )
-    yield _table(changes.HEADERS, rows, 3)
+    yield markdown_table(changes.HEADERS, rows, 3)
     for case in cases:
-        lines = [_text(line) for line in changes.account(case)]
+        lines = [markdown_text(line) for line in changes.account(case)]
         for each in case.kernels[: changes.MOST_KERNELS]:
             lines.append(f"{_code(kernel_name(each.name)[:100])} {each.change}: {changes.kernel_figures(each)}")
         if lines:
@@ -121,7 +126,7 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
     yield from _findings(
         [(each, f"{_code(case.id)} of {side}") for case in cases for side, each in changes.sided_findings(case)]
     )
-    yield from map(_text, comparison.remarks)
+    yield from map(markdown_text, comparison.remarks)
 
 
 def comparison_as_markdown(comparison: Comparison) -> str:

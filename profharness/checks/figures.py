@@ -95,7 +95,7 @@ def figures_of(context: Context) -> Figures:
         peak_percent=100 * gbps * 1e9 / gpu.peak_bytes_per_s if gbps and gpu and gpu.peak_bytes_per_s else None,
         items_per_s=evidence.items / wall_us * 1e6 if evidence.items and wall_us else None,
         compile_s=evidence.compile_s,
-        peak_memory_bytes=evidence.peak_memory_bytes,
+        peak_memory_bytes=evidence.peak_memory_bytes if (evidence.peak_memory_bytes or 0) >= 0 else None,
     )
 
 

@@ -13,7 +13,7 @@ else:
     import tomli as tomllib
 
 _NUMBER, _WORD = ((int, float), "a number"), ((str,), "a word in quotes")
-_JUDGING = ("profile", "validate", "compare", "report")
+_JUDGING = ("profile", "validate", "compare", "report", "history")
 _KEYS: dict[str, tuple[tuple[type, ...], str, tuple[str, ...]]] = {
     "tolerance-us": (*_NUMBER, _JUDGING),
     "ungated-tolerance-us": (*_NUMBER, _JUDGING),

@@ -78,6 +78,7 @@ class Worker:
         self._defaults.apply()
         compilations, settings = dynamo_compilations(), lasting_settings()
         try:
+            gc.collect()  # what a failed case left would otherwise be freed during this one, and lower its peak
             held_by_others = self._bench.timer.allocated_bytes()
             built = sources.build(spec, self._device)
             harmless = (dynamo_compilations(), lasting_settings()) == (compilations, settings)
