@@ -28,9 +28,9 @@ class Judge:
     """Judges the cases of one worker."""
 
     def __init__(self, run: Run, worker: WorkerRecord | None, trace: Trace | None, tolerances: Tolerances) -> None:
-        self._run, self._tolerances = run, tolerances
-        self._timeline = Timeline(trace) if trace else None
-        self._offsets = calibrate(self._timeline, run.id, worker.calibration_us) if self._timeline and worker else None
+        self._run_id, self._tolerances = run.id_in_trace(worker), tolerances
+        self._timeline = timeline = Timeline(trace) if trace else None
+        self._offsets = calibrate(timeline, self._run_id, worker.calibration_us) if timeline and worker else None
         self._gpu = run.machine.gpu
         if self._gpu and not self._gpu.peak_bytes_per_s and trace and trace.gpu:
             self._gpu = self._gpu.model_copy(update={"peak_bytes_per_s": trace.gpu.peak_bytes_per_s})
@@ -39,7 +39,7 @@ class Judge:
         """The second is why the trace cannot be used for this case, if it cannot."""
         assert case.evidence
         timing, timeline = case.evidence.timing, self._timeline
-        windows = timeline.steps(ranges.step_range(self._run.id, case.spec.id)) if timeline else []
+        windows = timeline.steps(ranges.step_range(self._run_id, case.spec.id)) if timeline else []
         missing = self._trace_gap(case, len(windows), len(timing.events_us if self._gpu else timing.host_us))
         usable = [] if missing else windows
         return Context(case.spec, case.evidence, self._gpu, self._tolerances, timeline, self._offsets, usable), missing

@@ -24,6 +24,19 @@ class Plan(Record):
     exit_code: int = 0
 
 
+class Devices(Record):
+    """Asks what some devices are. No names stand for every GPU."""
+
+    names: list[str] = []
+
+
+class Census(Record):
+    """The answer to `Devices`."""
+
+    machines: list[Machine] = []
+    error: str | None = None
+
+
 class Job(Record):
     run_id: str
     device: str
@@ -60,6 +73,8 @@ class Message(Record):
     case_id: str | None = None
     """For `working`, None means that the worker is on business of its own."""
     doing: str = ""
+    lane: str = ""
+    """Where the worker runs, if the run has several at once."""
     specs: list[CaseSpec] = []
     """For `replaced`: the cases that stand for `case_id`, now that its workload has been built."""
     case: Case | None = None

@@ -37,6 +37,17 @@ class Machine(Record):
     gpu: Gpu | None = None
     versions: dict[str, str] = {}
 
+    @property
+    def facts(self) -> dict[str, str | None]:
+        """What must be the same for all the cases of one run."""
+        return {"the GPU": self.gpu.name if self.gpu else None, "the CPU": self.cpu, **self.versions}
+
+    def difference(self, other: "Machine") -> tuple[str, str, str] | None:
+        """The first fact on which two machines differ: its name, this one's and the other's."""
+        mine, theirs = self.facts, other.facts
+        name = next((name for name in mine | theirs if mine.get(name) != theirs.get(name)), None)
+        return (name, mine.get(name) or "absent", theirs.get(name) or "absent") if name else None
+
 
 class WorkerRecord(Record):
     """One traced process. Its files are `worker-NUMBER.sqlite` and `worker-NUMBER.log`."""
@@ -46,6 +57,22 @@ class WorkerRecord(Record):
     """Event times of the harness's own one-kernel step."""
     seconds: dict[str, float] = {}
     """Where its time went: start-up, cases, starting the trace, exporting the trace."""
+    device: str | None = None
+    """Where it ran: `cuda:1`, or on a cluster `cuda:1 on node 5f3a9c0e`."""
+    run_id: str | None = None
+    """In a merged run, the run that started it, whose id the ranges of its trace carry."""
+
+
+class Shard(Record):
+    """Which part of a sweep a run holds."""
+
+    index: int
+    count: int
+    sweep: list[str]
+    """The ids of every shard's cases, in order. Shards belong together if they agree on these and on `count`."""
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
 
 
 class Run(Record):
@@ -58,6 +85,7 @@ class Run(Record):
     sampling: Sampling = Field(default_factory=Sampling)
     tracer: Tracer = "nsys"
     select: str | None = None
+    shard: Shard | None = None
     workers: list[WorkerRecord] = []
     cases: list[Case]
     audit: Audit | None = None
@@ -66,6 +94,9 @@ class Run(Record):
 
     def worker(self, number: int | None) -> WorkerRecord | None:
         return next((each for each in self.workers if each.number == number), None)
+
+    def id_in_trace(self, worker: WorkerRecord | None) -> str:
+        return worker.run_id if worker and worker.run_id else self.id
 
 
 def parse_run(data: bytes, name: str) -> Run:

@@ -26,7 +26,9 @@ from profharness.run.processes import tail
 
 RUN_FILE = "run.json"
 _TRACE_SUFFIXES = {"nsys": "sqlite", "kineto": "kineto.json.gz"}
-_REPORT_WARNING = (
+SHAREABLE_SUFFIXES = ("log", *_TRACE_SUFFIXES.values())
+"""A worker's files, without nsys's raw report."""
+REPORT_WARNING = (
     "is nsys's raw report. It holds the environment variables of this and other processes, the program's "
     "output, the host's name and its process list, and it cannot be cleaned: do not share or commit it."
 )
@@ -117,21 +119,29 @@ def refuse_occupied(folder: Path) -> None:
         raise UsageError(f"{folder} already exists, and a run is never overwritten: choose another with -o")
 
 
+def command_line() -> list[str]:
+    return [Path(sys.argv[0].removesuffix("/__main__.py")).name, *sys.argv[1:]]
+
+
 def begin(output: str | os.PathLike[str] | None, name: str, machine: Machine, **fields: Any) -> Recording:
     """Make the folder of a new run: `output`, or a new one in `runs/`."""
-    now, command = datetime.now().astimezone(), [Path(sys.argv[0].removesuffix("/__main__.py")).name, *sys.argv[1:]]
+    now = datetime.now().astimezone()
     created = now.isoformat(timespec="seconds")
-    run = Run(id=secrets.token_hex(4), created=created, command=command, machine=machine, **fields)
+    run = Run(id=secrets.token_hex(4), created=created, command=command_line(), machine=machine, **fields)
     label = re.sub(r"\W+", "_", name)[:40]
     folder = Path(f"runs/{now:%Y%m%d-%H%M%S}-{label}-{run.id[:4]}" if output is None else output)
+    claim(folder)
+    save(folder, run)
+    return Recording(folder, run)
+
+
+def claim(folder: Path) -> None:
     refuse_occupied(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / RUN_FILE).touch(exist_ok=False)  # of two runs that start at once, one loses here
     except OSError as error:
         raise UsageError(f"cannot create a run in {folder}: {error.strerror}") from None
-    save(folder, run)
-    return Recording(folder, run)
 
 
 def keep_files(scratch: Path, folder: Path, number: int, *, trace: bool, report: bool) -> list[str]:
@@ -153,7 +163,7 @@ def keep_files(scratch: Path, folder: Path, number: int, *, trace: bool, report:
     kept = worker_file(folder, number, "nsys-rep")
     (scratch / "trace.nsys-rep").chmod(0o600)
     shutil.move(scratch / "trace.nsys-rep", kept)
-    return [f"{kept.name} {_REPORT_WARNING}"]
+    return [f"{kept.name} {REPORT_WARNING}"]
 
 
 def save(folder: Path, run: Run) -> None:
