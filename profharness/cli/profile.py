@@ -20,6 +20,9 @@ def command(
     isolate: Annotated[bool, Option("--isolate", help="Give each case a process of its own.")] = False,
     tracer: Annotated[str, Option(help="nsys, or kineto (torch.profiler) where nsys cannot be had.")] = "nsys",
     device: options.Device = "auto",
+    gpus: Annotated[str | None, Option(metavar="all|0,2", help="Run a worker on each of these GPUs at once.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Only the I-th of N parts; `merge` joins them.")] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")] = None,
     output: options.Output = None,
     l2: Annotated[str | None, Option(help="cold (the default) flushes L2 before each step; warm does not.")] = None,
     timeout: Annotated[float, Option(help="Seconds that a case may take, compilation included.")] = 600,
@@ -39,6 +42,7 @@ def command(
     """Measure workloads under nsys, and say whether each number holds."""
     from profharness.cli.output import show_plan, show_result
     from profharness.cli.progress import progress
+    from profharness.reports.text import plain
     from profharness.run.profiling import Interrupted, profile
 
     try:
@@ -49,6 +53,9 @@ def command(
                 passes=pass_ or (),
                 params=options.parameters(param),
                 device=device,
+                gpus=gpus,
+                shard=shard,
+                ray=ray,
                 output=output,
                 l2=l2,
                 select=select,
@@ -74,6 +81,12 @@ def command(
         result, code = interruption.result, INTERRUPTED
     if dry_run:
         show_plan(result, form)
+        return
+    if shard and not result.cases:  # a matrix may well be wider than the sweep
+        if form is options.Export.table:
+            print(*result.remarks, f"Run folder: {plain(result.path)}", sep="\n")
+        else:
+            show_result(result, form, verbose)
         return
     show_result(result, form, verbose, with_machine=False)
     raise Exit(code)

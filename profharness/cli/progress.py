@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -15,7 +15,7 @@ from profharness.reports.text import machine_line, plain
 @contextmanager
 def progress(*, with_machine: bool) -> Iterator[Callable[[Message], None]]:
     """A bar on a terminal, and a line for each case in a log."""
-    console = Console(stderr=True, highlight=False)
+    console, output = Console(stderr=True, highlight=False), sys.stdout
     columns = (
         BarColumn(20),
         MofNCompleteColumn(),
@@ -35,23 +35,23 @@ def progress(*, with_machine: bool) -> Iterator[Callable[[Message], None]]:
     task = bar.add_task("starting", total=None)
     cases: set[str] = set()
     begun: set[str] = set()
+    preparing: dict[str, str | None] = {}
 
     def listen(message: Message) -> None:
         if message.kind == "planned" and message.machine and with_machine:
-            show(machine_line(message.machine))
+            with redirect_stdout(output):  # --ray has it diverted by now
+                show(machine_line(message.machine))
         if message.kind == "planned":
             bar.start()
         if message.kind == "replaced":
             cases.discard(message.case_id or "")
         cases.update(spec.id for spec in message.specs)
         if message.kind == "working":
-            doing = str(plain(f"{message.doing} {message.case_id or ''}"))
-            bar.update(
-                task,
-                description=doing,
-                total=len(cases),
-                completed=len(begun & cases) - (message.doing == "preparing" and message.case_id in begun),
-            )
+            lane = f"{message.lane}: " if message.lane else ""
+            doing = str(plain(f"{lane}{message.doing} {message.case_id or ''}"))
+            preparing[message.lane] = message.case_id if message.doing == "preparing" else None
+            done = (begun & cases) - set(preparing.values())
+            bar.update(task, description=doing, total=len(cases), completed=len(done))
             if message.case_id and message.case_id not in begun and not console.is_terminal:
                 print(f"[{len(begun & cases) + 1}/{len(cases)}] {doing}", file=sys.stderr)
             begun.add(message.case_id or "")

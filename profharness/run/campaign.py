@@ -1,111 +1,101 @@
-"""Sending workers at a run's pending cases until none is left."""
+"""Sending workers at a run's pending cases, one at a time in each lane, until none is left."""
 
+import itertools
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from profharness.checks.judge import Judge
-from profharness.model.evidence import Case
 from profharness.model.messages import Job, Message
-from profharness.model.result import Tolerances
-from profharness.model.run import WorkerRecord
-from profharness.model.spec import CaseSpec
-from profharness.run.folder import Recording, keep_files, save
-from profharness.run.nsys import Nsys
-from profharness.run.processes import interrupts_held, scratch_folder
-from profharness.run.supervisor import Outcome, Supervisor
+from profharness.run.folder import Recording
+from profharness.run.lanes import Lane, Listener, Lost
+from profharness.run.ledger import Ledger
+from profharness.run.processes import Interrupts, interrupts_held
+from profharness.run.scheduling import next_batch
 
-
-@dataclass(frozen=True)
-class Settings:
-    nsys: Nsys | None
-    timeout_s: float
-    keep_report: bool
+_POLL_S = 0.02
 
 
 class Campaign:
-    def __init__(self, recording: Recording, settings: Settings, listener: Callable[[Message], None]) -> None:
-        self._folder, self._settings, self._listener = recording.folder, settings, listener
-        self._run = recording.run
-        self._cases = {case.spec.id: case for case in self._run.cases}
-        self.interrupted = False
+    """Each lane has a thread. The calling thread only counts Ctrl-Cs, so none can cut the storing of a trace short."""
+
+    def __init__(self, recording: Recording, lanes: Sequence[Lane], remarks: Sequence[str], listener: Listener) -> None:
+        self._ledger, self._lanes, self._listener = Ledger(recording), list(lanes), listener
+        self._remarks, self._several = remarks, len(lanes) > 1
+        self._numbers = itertools.count(max((worker.number for worker in recording.run.workers), default=0) + 1)
+        self._held: dict[Lane, set[str]] = {}
+        """The groups that each busy lane is working on."""
+        self._turn, self._speaking = threading.Condition(), threading.Lock()
+        self._interrupts = Interrupts()
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interrupts.count > 0
 
     def carry_out(self) -> Recording:
-        try:
-            while not self.interrupted and (batch := self._next_batch()):
-                self._send_worker(batch)
-        except KeyboardInterrupt:
-            self.interrupted = True
-        return Recording(self._folder, self._run)
-
-    def _next_batch(self) -> list[CaseSpec]:
-        """Importing a file can change settings for all that follows, so files do not share a worker."""
-        pending = [case.spec for case in self._cases.values() if case.status == "pending"]
-        if not pending or pending[0].isolated:
-            return pending[:1]
-        return [spec for spec in pending if spec.source == pending[0].source and not spec.isolated]
-
-    def _send_worker(self, batch: list[CaseSpec]) -> None:
-        job = Job.for_run(self._run, batch, str(Path.cwd()), os.getpid())
-        with scratch_folder() as scratch:
-            self._listener(Message(kind="working", doing="starting a worker"))
-            outcome = Supervisor(job, scratch, self._settings.timeout_s, self._listener).run(self._settings.nsys)
+        self._ledger.save(self._remarks)
+        with ThreadPoolExecutor(len(self._lanes)) as pool:
             with interrupts_held() as received:
-                self._store(outcome, batch, scratch)
-        self.interrupted = outcome.interrupted or bool(received)
+                serving = [pool.submit(self._serve, lane) for lane in list(self._lanes)]
+            self._interrupts.count += bool(received)
+            while True:
+                try:
+                    while not all(each.done() for each in serving):
+                        time.sleep(_POLL_S)
+                    break
+                except KeyboardInterrupt:
+                    self._interrupts.count += 1
+                except BaseException:  # the caller's own signal handler, such as a test's time limit
+                    self._interrupts.count += 2
+                    raise
+        for each in serving:
+            each.result()
+        return self._ledger.recording
 
-    def _store(self, outcome: Outcome, batch: list[CaseSpec], scratch: Path) -> None:
-        run, before = self._run, dict(self._cases)
-        number = max((worker.number for worker in run.workers), default=0) + 1
-        worker = WorkerRecord(number=number, calibration_us=outcome.calibration_us, seconds=outcome.seconds)
-        measured = [case for case in outcome.ended if case.status == "measured" and outcome.finished]
-        remarks = keep_files(scratch, self._folder, number, trace=bool(measured), report=self._settings.keep_report)
-        self._absorb(outcome, batch, number)
-        recording = Recording(self._folder, run)
-        self._accept([recording.keep_code(case, outcome.code[case.spec.id]) for case in measured], worker)
-        if self._cases == before and not outcome.interrupted:
-            self._fail(batch[0].id, "The worker ended without measuring it.", number)
-        cases = list(self._cases.values())
-        self._run = run.model_copy(
-            update={"workers": [*run.workers, worker], "cases": cases, "remarks": run.remarks + remarks}
-        )
-        save(self._folder, self._run)
+    def _serve(self, lane: Lane) -> None:
+        try:
+            while (turn := self._take(lane)) is not None:
+                self._send_worker(lane, *turn)
+        except BaseException:  # a full disk, say: the other lanes keep what they have, and stop
+            self._interrupts.count = self._interrupts.count or 1
+            raise
 
-    def _absorb(self, outcome: Outcome, batch: list[CaseSpec], number: int) -> None:
-        for case_id, specs in outcome.replaced:
-            self._replace(case_id, specs)
-        for case in outcome.ended:
-            if case.status != "measured":
-                self._cases[case.spec.id] = case.model_copy(update={"worker": number})
-        if outcome.problem and outcome.casualty:
-            self._fail(outcome.casualty, outcome.problem, number)
-        elif outcome.problem and not any(case.status == "failed" for case in outcome.ended):
-            for spec in batch:  # it died on no case's account, so another worker would die as well
-                self._fail(spec.id, outcome.problem, number)
+    def _take(self, lane: Lane) -> tuple[Job, int] | None:
+        """Waits while other lanes hold all that is left, since they may give some of it back."""
+        with self._turn:
+            while not self.interrupted and lane in self._lanes and (pending := self._ledger.pending()):
+                homes = self._ledger.homes(each.name for each in self._lanes)
+                homes |= {group: each.name for each, groups in self._held.items() for group in groups}
+                if batch := next_batch(pending, homes, lane.name, len(self._lanes) - len(self._held)):
+                    self._held[lane] = {spec.group for spec in batch}
+                    job = Job.for_run(self._ledger.recording.run, batch, str(Path.cwd()), os.getpid())
+                    return job, next(self._numbers)
+                self._turn.wait(0.5)  # not for ever, since Ctrl-C wakes nobody
+        return None
 
-    def _replace(self, case_id: str, specs: list[CaseSpec]) -> None:
-        """A case keeps its place, and any that it brings along follow the rest of its group."""
-        cases = list(self._cases.values())
-        place = list(self._cases).index(case_id)
-        cases[place : place + 1] = [Case(spec=spec) for spec in specs[:1]]
-        for spec in specs[1:]:
-            last = max(index for index, case in enumerate(cases) if case.spec.group == spec.group)
-            cases.insert(last + 1, Case(spec=spec))
-        self._cases = {case.spec.id: case for case in cases}
+    def _send_worker(self, lane: Lane, job: Job, number: int) -> None:
+        name = lane.name
 
-    def _accept(self, measured: list[Case], worker: WorkerRecord) -> None:
-        judge = None
-        if any(case.evidence and case.evidence.timing.gated for case in measured):
-            trace = Recording(self._folder, self._run).trace(worker.number)
-            judge = Judge(self._run, worker, trace, Tolerances())
-        for case in measured:
-            if judge and judge.slipped_the_gate(case):
-                self._cases[case.spec.id] = Case(spec=case.spec.model_copy(update={"gate": False}))
-            else:
-                self._cases[case.spec.id] = case.model_copy(update={"worker": worker.number})
+        def tell(message: Message) -> None:
+            with self._speaking:
+                self._listener(message.model_copy(update={"lane": name}) if self._several else message)
 
-    def _fail(self, case_id: str, reason: str, number: int) -> None:
-        case = self._cases.get(case_id)
-        if case and case.status == "pending":
-            self._cases[case_id] = Case(spec=case.spec, status="failed", reason=reason, worker=number)
+        tell(Message(kind="working", doing="starting a worker"))
+        try:
+            outcome = lane.work(job, self._ledger.recording.folder, number, tell, self._interrupts)
+        except Lost as loss:
+            with self._turn:
+                self._ledger.lose(loss, job.cases, name)
+                if loss.for_good:
+                    self._lanes.remove(lane)
+                self._release(lane)
+        else:
+            with self._turn:
+                self._ledger.store(outcome, job.cases, number, name)
+                self._release(lane)
+
+    def _release(self, lane: Lane) -> None:
+        del self._held[lane]
+        self._turn.notify_all()

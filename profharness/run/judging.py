@@ -1,11 +1,13 @@
 """Judging a stored run, worker by worker."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from profharness.checks.audit import judge_audit
 from profharness.checks.figures import with_speedups
 from profharness.checks.judge import Judge, unmeasured
 from profharness.model.result import CaseResult, Result, Tolerances
+from profharness.model.run import Run
+from profharness.model.units import plural
 from profharness.run.folder import Recording
 
 
@@ -24,8 +26,23 @@ def judge_recording(recording: Recording, tolerances: Tolerances, waivers: Mappi
         machine=run.machine,
         tolerances=tolerances,
         cases=cases,
-        remarks=run.remarks,
+        remarks=[*run.remarks, *_remarks_on_spread(run)],
     )
+
+
+def _remarks_on_spread(run: Run) -> Iterator[str]:
+    if run.shard:
+        sweep = f"a sweep of {plural(len(run.shard.sweep), 'case')}"
+        empty = "" if run.cases else ", and it is empty"
+        yield f"This is shard {run.shard} of {sweep}{empty}. `merge` joins the shards."
+    devices = {worker.number: worker.device for worker in run.workers}
+    used: dict[str, set[str]] = {}
+    for case in run.cases:
+        if case.status == "measured" and (device := devices.get(case.worker or 0)):
+            used.setdefault(case.spec.group, set()).add(device)
+    for group, names in used.items():
+        if len(names) > 1:
+            yield f"The speed-ups of {group} compare different devices: {' and '.join(sorted(names))}."
 
 
 def _judge_cases(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> list[CaseResult]:

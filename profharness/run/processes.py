@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -36,14 +37,14 @@ def refuse_nesting() -> None:
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_folder(inside: Path | None = None) -> Iterator[Path]:
     """Private, because raw traces pass through it.
 
     Its name is plain. nsys fails on a space in its temporary folder, and reads `%` in its output or
     working folder as a pattern: even escaped, that sends the raw export somewhere else.
     """
     parent = tempfile.gettempdir() if re.fullmatch(r"[\w/.-]+", tempfile.gettempdir()) else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="profharness-", dir=parent, ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(prefix="profharness-", dir=inside or parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 
@@ -74,10 +75,21 @@ def contained(
     finally:
         process.kill()
         process.wait()
-        for pid in psutil.pids():
-            with suppress(OSError):  # someone else's, or one that is ending as we look
-                if f"{_MARK}={mark}".encode() in Path(f"/proc/{pid}/environ").read_bytes():
-                    os.kill(pid, signal.SIGKILL)
+        kill_marked(_MARK, mark)
+
+
+def kill_marked(variable: str, mark: str) -> None:
+    for pid in psutil.pids():
+        with suppress(OSError):  # someone else's, or one that is ending as we look
+            if f"{variable}={mark}".encode() in Path(f"/proc/{pid}/environ").read_bytes():
+                os.kill(pid, signal.SIGKILL)
+
+
+@dataclass
+class Interrupts:
+    """How often Ctrl-C was pressed. Only the main thread hears it, and workers are watched from others."""
+
+    count: int = 0
 
 
 @contextmanager

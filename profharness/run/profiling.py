@@ -1,7 +1,7 @@
 """`profile`: plan, measure, store and judge."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,14 @@ from profharness.model.record import first_problem
 from profharness.model.result import Result
 from profharness.model.spec import Request, Sampling
 from profharness.run import folder
-from profharness.run.campaign import Campaign, Settings
+from profharness.run.campaign import Campaign
 from profharness.run.judging import judge_recording
-from profharness.run.nsys import find_nsys
-from profharness.run.planning import Target, as_text, names, plan, target_name
+from profharness.run.lanes import Lane, Local, Settings
+from profharness.run.places import Place
+from profharness.run.planning import Target, as_text, names, target_name
 from profharness.run.processes import refuse_nesting
 from profharness.run.resuming import resumed
+from profharness.run.sharding import parse_shard, sharded
 from profharness.run.traffic import with_traffic
 from profharness.run.validation import tolerances_from
 
@@ -40,6 +42,9 @@ def profile(
     passes: str | Iterable[str] = (),
     params: Mapping[str, Any] | None = None,
     device: str = "auto",
+    gpus: str | int | Iterable[int] | None = None,
+    shard: str | None = None,
+    ray: str | None = None,
     output: str | os.PathLike[str] | None = None,
     l2: str | None = None,
     select: str | None = None,
@@ -59,6 +64,7 @@ def profile(
     tolerance_percent: float | None = None,
     waive: Mapping[str, str] | None = None,
     _listener: Callable[[Message], None] = lambda message: None,
+    _lanes: Callable[[Sequence[Lane]], Sequence[Lane]] = list,
 ) -> Result:
     """Measure workloads under nsys, store the run in `output`, and judge it.
 
@@ -97,26 +103,29 @@ def profile(
     earlier = folder.load(output) if resume and output and folder.is_occupied(Path(output)) else None
     if output is not None and earlier is None:
         folder.refuse_occupied(Path(output))
-    machine, specs = plan(request, timeout)
-    cases = [Case(spec=spec) for spec in specs]
+    place = Place.chosen(request.device, gpus, ray, keep_report=keep_report, dram=dram)
+    part = None if shard is None else parse_shard(shard)
     if dry_run:
-        planned = [unmeasured(case.model_copy(update={"reason": "a dry run"})) for case in cases]
-        return Result(path="", run_id="", machine=machine, tolerances=tolerances, cases=planned)
-    settings = Settings(find_nsys(nsys) if tracer == "nsys" else None, timeout, keep_report)
-    if settings.nsys:
-        machine = machine.model_copy(update={"versions": machine.versions | {"nsys": settings.nsys.version}})
-    if earlier:
-        recording = resumed(earlier, machine, specs, select)
-    else:
-        fields = {"sampling": sampling, "tracer": tracer, "select": select, "cases": cases}
-        recording = folder.begin(output, specs[0].workload, machine, **fields)
-    pending = [case.spec for case in recording.run.cases if case.status == "pending"]
-    _listener(Message(kind="planned", specs=pending, machine=machine))
-    campaign = Campaign(recording, settings, _listener)
-    recording = campaign.carry_out()
-    if dram and not campaign.interrupted:
+        machine, specs = place.plan_here(request, timeout)[:2]
+        cases = [unmeasured(Case(spec=spec, reason="a dry run")) for spec in sharded(specs, part)[0]]
+        return Result(path="", run_id="", machine=machine, tolerances=tolerances, cases=cases)
+    settings = Settings(tracer, None if nsys is None else os.fspath(nsys), timeout, keep_report)
+    with place.opened(request, settings, earlier.run if earlier else None) as site:
+        specs, share = sharded(site.specs, part)
+        if earlier:
+            recording = resumed(earlier, site.machine, specs, select, share)
+        else:
+            fields = {"sampling": sampling, "tracer": tracer, "select": select, "shard": share}
+            fields["cases"] = [Case(spec=spec) for spec in specs]
+            recording = folder.begin(output, site.specs[0].workload, site.machine, **fields)
+        pending = [case.spec for case in recording.run.cases if case.status == "pending"]
+        _listener(Message(kind="planned", specs=pending, machine=site.machine))
+        lanes = _lanes(site.lanes)  # tests put several CPU lanes here, where `--gpus` has one for each GPU
+        campaign = Campaign(recording, lanes, site.remarks, _listener)
+        recording = campaign.carry_out()
+    if dram and not campaign.interrupted and isinstance(lanes[0], Local):
         _listener(Message(kind="working", doing="counting DRAM traffic with ncu"))
-        recording = folder.Recording(recording.folder, with_traffic(recording.run, timeout))
+        recording = folder.Recording(recording.folder, with_traffic(recording.run, lanes[0]))
         folder.save(recording.folder, recording.run)
     result = judge_recording(recording, tolerances, {})
     if campaign.interrupted:

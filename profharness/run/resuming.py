@@ -2,26 +2,29 @@
 
 from profharness.model.errors import UsageError
 from profharness.model.evidence import Case
-from profharness.model.run import Machine
+from profharness.model.run import Machine, Shard
 from profharness.model.spec import AS_IS, CaseSpec
 from profharness.run.folder import Recording
 
 
-def _facts(machine: Machine) -> dict[str, object]:
-    return {"the GPU": machine.gpu and machine.gpu.name, "the CPU": machine.cpu, **machine.versions}
-
-
-def resumed(earlier: Recording, machine: Machine, specs: list[CaseSpec], select: str | None) -> Recording:
+def resumed(
+    earlier: Recording, machine: Machine, specs: list[CaseSpec], select: str | None, shard: Shard | None
+) -> Recording:
     """Measured cases stay as they are. Those that failed, were skipped or are new become pending."""
-    run, then, now = earlier.run, _facts(earlier.run.machine), _facts(machine)
+    run = earlier.run
     if run.audit:
         raise UsageError(f"{earlier.folder} is an audit, which cannot be resumed")
-    for name in sorted(then | now):
-        if then.get(name) != now.get(name):
-            raise UsageError(
-                f"cannot resume {earlier.folder}: {name} was {then.get(name) or 'absent'} and is now "
-                f"{now.get(name) or 'absent'}, and one run's cases must be comparable"
-            )
+    if difference := run.machine.difference(machine):
+        name, then, now = difference
+        raise UsageError(
+            f"cannot resume {earlier.folder}: {name} was {then} and is now {now}, "
+            "and one run's cases must be comparable"
+        )
+    if str(run.shard) != str(shard):
+        begun = f"with --shard {run.shard}" if run.shard else "without --shard"
+        raise UsageError(f"cannot resume {earlier.folder}: it was begun {begun}, and must go on that way")
+    if run.shard != shard:
+        raise UsageError(f"cannot resume {earlier.folder}: its sweep had other cases, so the shards would not fit")
     cases = {case.spec.id: case if case.status == "measured" else Case(spec=case.spec) for case in run.cases}
     steps = [(case.spec.workload, case.spec.params) for case in run.cases if case.spec.executor == AS_IS]
     for spec in specs:

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from profharness.model.messages import JOB_FILE, JOURNAL_FILE, LOG_FILE, STACK_F
 from profharness.model.spec import CaseSpec
 from profharness.run.nsys import Nsys, nsys_environment
 from profharness.run.planning import STARTUP_S
-from profharness.run.processes import contained, ending, python_command, send_signal, tail
+from profharness.run.processes import Interrupts, contained, ending, python_command, send_signal, tail
 
 _POLL_S = 0.02
 _NOTICE_S = 2.0  # a worker that is stuck in native code never sees Ctrl-C
@@ -33,18 +33,26 @@ class Outcome:
     """The case that the worker was on when it died, if it was on one."""
     problem: str | None = None
     interrupted: bool = False
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def measured(self) -> list[Case]:
+        return [case for case in self.ended if case.status == "measured" and self.finished]
 
 
 class Supervisor:
-    def __init__(self, job: Job, scratch: Path, timeout_s: float, listener: Callable[[Message], None]) -> None:
+    def __init__(
+        self, job: Job, scratch: Path, timeout_s: float, listener: Callable[[Message], None], interrupts: Interrupts
+    ) -> None:
         self._job, self._scratch, self._timeout_s, self._listener = job, scratch, timeout_s, listener
+        self._interrupts, self._heeded = interrupts, 0
         self._outcome = Outcome()
         self._pid = self._read = 0
         self._case_id: str | None = None
         self._phase = "start-up", time.monotonic()
         self._deadline = time.monotonic() + max(timeout_s, STARTUP_S)
 
-    def run(self, nsys: Nsys | None) -> Outcome:
+    def run(self, nsys: Nsys | None, environment: Mapping[str, str]) -> Outcome:
         scratch, outcome = self._scratch, self._outcome
         (scratch / JOB_FILE).write_text(self._job.model_dump_json(), "utf-8")
         (scratch / JOURNAL_FILE).touch()
@@ -52,7 +60,7 @@ class Supervisor:
         command += python_command("profharness.measure.journal")
         with (
             (scratch / "nsys.log").open("wb") as log,
-            contained(command, log, scratch, nsys_environment(scratch)) as process,
+            contained(command, log, scratch, {**environment, **nsys_environment(scratch)}) as process,
         ):
             try:
                 self._watch(process)
@@ -67,6 +75,9 @@ class Supervisor:
     def _watch(self, process: "subprocess.Popen[bytes]") -> None:
         while process.poll() is None:
             self._catch_up()
+            if self._interrupts.count > self._heeded:
+                self._heeded += 1
+                raise KeyboardInterrupt
             if time.monotonic() > self._deadline:
                 if not self._outcome.interrupted:
                     self._dump_stack()
@@ -84,8 +95,8 @@ class Supervisor:
             self._catch_up()
             if self._case_id:
                 send_signal(self._pid, signal.SIGINT)
-            exporting = self._outcome.finished or self._outcome.ended or self._outcome.calibration_us
-            self._deadline = time.monotonic() + (_NOTICE_S if self._case_id else _WIND_UP_S if exporting else 0)
+            begun = self._phase[0] != "start-up"
+            self._deadline = time.monotonic() + (_NOTICE_S if self._case_id else _WIND_UP_S if begun else 0)
             self._watch(process)
         except KeyboardInterrupt:
             self._outcome.finished = False

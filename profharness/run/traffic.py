@@ -11,6 +11,7 @@ from profharness.model.messages import JOB_FILE, Job
 from profharness.model.run import Run
 from profharness.model.spec import CaseSpec
 from profharness.parsers import ncu
+from profharness.run.lanes import Local
 from profharness.run.nsys import usual_roots
 from profharness.run.processes import contained, python_command, scratch_folder, tail
 
@@ -24,7 +25,7 @@ def find_ncu() -> str | None:
     return shutil.which("ncu") or next(usual, None)
 
 
-def with_traffic(run: Run, timeout_s: float) -> Run:
+def with_traffic(run: Run, lane: Local) -> Run:
     """Whatever goes wrong is a remark: the times stand without the counters."""
     waiting: dict[str, list[CaseSpec]] = {}
     for case in run.cases:
@@ -34,7 +35,7 @@ def with_traffic(run: Run, timeout_s: float) -> Run:
     remarks = []
     for specs in waiting.values():
         try:
-            counted |= _count(run, specs, timeout_s)
+            counted |= _count(run, specs, lane)
         except SetupError as error:
             remarks.append(f"DRAM traffic was not measured: {error}.")
     cases = [
@@ -43,22 +44,22 @@ def with_traffic(run: Run, timeout_s: float) -> Run:
     return run.model_copy(update={"cases": cases, "remarks": list(dict.fromkeys(run.remarks + remarks))})
 
 
-def _count(run: Run, specs: list[CaseSpec], timeout_s: float) -> dict[str, tuple[int, int]]:
+def _count(run: Run, specs: list[CaseSpec], lane: Local) -> dict[str, tuple[int, int]]:
     if run.machine.gpu is None:
         raise SetupError("it needs a GPU")
     if (program := find_ncu()) is None:
         raise SetupError("ncu (Nsight Compute) was not found on PATH or in the usual CUDA folders")
     with scratch_folder() as scratch:
-        job = Job.for_run(run, specs, str(Path.cwd()), os.getpid())
+        job = Job.for_run(run, specs, str(Path.cwd()), os.getpid()).model_copy(update={"device": lane.device})
         (scratch / JOB_FILE).write_text(job.model_dump_json(), "utf-8")
         command = [program, *_OPTIONS, *ncu.OPTIONS, "--log-file=ncu.csv"]
         command += [*python_command("profharness.measure.traffic"), JOB_FILE]
         with (
             (scratch / "log").open("wb") as output,
-            contained(command, output, scratch) as process,
+            contained(command, output, scratch, lane.environment) as process,
             suppress(subprocess.TimeoutExpired),
         ):
-            process.wait(timeout_s * len(specs))
+            process.wait(lane.settings.timeout_s * len(specs))
         log = tail(scratch / "ncu.csv", 10 * len(specs) + 1000)
         if len(traffic := ncu.read_traffic(log)) != len(specs):
             found = f"ncu gave {len(traffic)} results for {len(specs)} cases. {tail(scratch / 'log', 1)}"

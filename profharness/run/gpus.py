@@ -1,0 +1,50 @@
+"""`--gpus`: a lane for each of this machine's GPUs."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from profharness.model.errors import SetupError, UsageError
+from profharness.model.messages import Census, Devices
+from profharness.model.run import Machine
+from profharness.run.lanes import Local, Settings
+from profharness.run.planning import ask
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+def parse_gpus(given: str | int | Iterable[int]) -> Devices:
+    text = ",".join(map(str, given)) if isinstance(given, Iterable) and not isinstance(given, str) else str(given)
+    if text == "all":
+        return Devices()
+    if not re.fullmatch(r"[0-9]{1,2}(,[0-9]{1,2})*", text.replace(", ", ",")):
+        raise UsageError(f"--gpus takes all, or the GPUs' numbers as in 0,2,3, not {text!r}")
+    names = [f"cuda:{int(number)}" for number in text.split(",")]
+    if len(set(names)) < len(names):
+        raise UsageError(f"--gpus {text} names a GPU twice, and two workers on one would spoil each other's times")
+    return Devices(names=names)
+
+
+def find_devices(wanted: Devices) -> list[str]:
+    census = Census.model_validate_json(ask("profharness.measure.census", wanted))
+    if census.error:
+        raise SetupError(f"--gpus cannot be met: {census.error.removesuffix('. Try --device cpu')}")
+    refuse_mixed(census.machines)
+    return [machine.device for machine in census.machines]
+
+
+def refuse_mixed(machines: Sequence[Machine]) -> None:
+    first = machines[0]
+    for other in machines[1:]:
+        if difference := first.difference(other):
+            raise UsageError(
+                f"{first.device} is {difference[1]} and {other.device} is {difference[2]}, "
+                "and one run's cases must be comparable: give --gpus the numbers of one model"
+            )
+
+
+def lane_on(device: str, settings: Settings) -> Local:
+    """Its worker sees that GPU alone, so neither a workload nor an import can open a context on another's."""
+    number = device.removeprefix("cuda:")
+    visible = os.environ[VISIBLE].split(",")[int(number)].strip() if VISIBLE in os.environ else number
+    return Local(device, "cuda:0", settings, {VISIBLE: visible})

@@ -1,0 +1,56 @@
+"""Where a run's workers go: one device, several GPUs or a cluster."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from profharness.model.errors import UsageError
+from profharness.model.messages import Devices
+from profharness.model.run import Machine, Run
+from profharness.model.spec import CaseSpec, Request
+from profharness.run.gpus import find_devices, lane_on, parse_gpus
+from profharness.run.lanes import Local, Settings, Site
+from profharness.run.planning import plan
+from profharness.run.ray_cluster import check_address, ray_site
+
+
+@dataclass(frozen=True)
+class Place:
+    gpus: Devices | None
+    ray: str | None
+
+    @staticmethod
+    def chosen(
+        device: str, gpus: str | int | Iterable[int] | None, ray: str | None, *, keep_report: bool, dram: bool
+    ) -> "Place":
+        if gpus is not None and device not in ("auto", "cuda"):
+            raise UsageError(f"--gpus does not go with --device {device}: give one or the other")
+        if ray is not None:
+            clashes = {
+                "--gpus: it uses every GPU of the cluster": gpus is not None,
+                f"--device {device}: choose from auto, cpu and cuda": device not in ("auto", "cpu", "cuda"),
+                "--keep-report: a raw report holds its node's secrets, and never leaves it": keep_report,
+                "--dram, which counts on this machine": dram,
+            }
+            for clash in filter(clashes.get, clashes):
+                raise UsageError(f"--ray does not go with {clash}")
+            check_address(ray)
+        return Place(None if gpus is None else parse_gpus(gpus), ray)
+
+    def plan_here(self, request: Request, timeout_s: float) -> tuple[Machine, list[CaseSpec], list[str]]:
+        """The last are the GPUs of `--gpus`."""
+        devices = find_devices(self.gpus) if self.gpus else []
+        device = devices[0] if devices else "auto" if self.ray else request.device
+        return *plan(request.model_copy(update={"device": device}), timeout_s), devices
+
+    @contextmanager
+    def opened(self, request: Request, settings: Settings, earlier: Run | None) -> Iterator[Site]:
+        if self.ray:
+            with ray_site(self.ray, request, settings, earlier) as site:
+                yield site
+            return
+        machine, specs, devices = self.plan_here(request, settings.timeout_s)
+        # A resumed run goes on where it began, unless it is told a device.
+        device = earlier.machine.device if earlier and request.device in ("auto", "cuda") else machine.device
+        lanes = [lane_on(each, settings) for each in devices] or [Local(device, device, settings)]
+        yield Site(settings.with_tracer(machine), specs, lanes)

@@ -1,0 +1,148 @@
+"""`--ray`: a lane for each GPU of a Ray cluster. Ray is an extra, so it is imported late."""
+
+import logging
+import signal
+import socket
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from profharness.model.errors import SetupError, UsageError
+from profharness.model.run import Machine, Run
+from profharness.model.spec import Request
+from profharness.run.lanes import Settings, Site
+from profharness.run.ray_host import Host
+from profharness.run.shipping import gather, located
+
+if TYPE_CHECKING:
+    from profharness.run.ray_lane import RayLane
+
+_CONNECTING_S = 10
+
+
+def check_address(address: str) -> None:
+    if address != "auto":
+        _endpoint(address)
+    if find_spec("ray") is None:
+        raise SetupError("--ray needs the `ray` extra: pip install ray")
+
+
+def _endpoint(address: str) -> tuple[str, int]:
+    """Given `local` or nothing, Ray would start a cluster of its own."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if parts.hostname and parts.port and parts.scheme in ("", "ray"):
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise UsageError(f"--ray takes a running cluster's address, as HOST:PORT or auto, not {address!r}")
+
+
+@contextmanager
+def ray_site(address: str, request: Request, settings: Settings, earlier: Run | None) -> Iterator[Site]:
+    """The cases are listed on a node too, so this machine needs no GPU, torch or nsys."""
+    targets = dict(map(located, request.targets))
+    sources = [Path(case.spec.source) for case in earlier.cases] if earlier else []
+    files = gather([*filter(None, targets.values()), *filter(Path.is_absolute, sources)])
+    # Whatever it is told, Ray reports a worker's death on standard output, which may be holding a document.
+    with redirect_stdout(sys.stderr), _connected(address), ExitStack() as stack:
+        lanes = _start_lanes(request.device, settings, files, stack)
+        machine, left_out = _alike(_open(lanes), earlier.machine if earlier else None)
+        for lane in left_out:
+            lane.close()
+        remarks = list(dict.fromkeys(f"{lane.name} was left out: {why}" for lane, why in left_out.items()))
+        if machine is None:
+            raise SetupError(f"no node of the Ray cluster can measure. {remarks[0]}")
+        lanes = [lane for lane in lanes if lane not in left_out]
+        yield Site(machine, lanes[0].plan(request.model_copy(update={"targets": list(targets)})), lanes, remarks)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    import ray
+
+    if ray.is_initialized():
+        if address != "auto":
+            raise UsageError("this process is already connected to a Ray cluster: pass ray='auto' to use that one")
+        yield
+        return
+    on_termination = signal.getsignal(signal.SIGTERM)
+    try:
+        if address != "auto":  # Ray would go on trying for minutes
+            socket.create_connection(_endpoint(address), _CONNECTING_S).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except Exception as error:
+        raise SetupError(f"cannot join a Ray cluster at {address}: {' '.join(str(error).split())}") from None
+    finally:
+        if threading.current_thread() is threading.main_thread():  # Ray's handler exits at once, and keeps nothing
+            signal.signal(signal.SIGTERM, on_termination)
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def claims(nodes: Sequence[Mapping[str, Any]], device: str) -> tuple[str, list[tuple[str, dict[str, int]]]]:
+    """The workers' device, and each lane's node and resources: one GPU, or else all of a node's CPUs."""
+    resources = {node["NodeID"]: Counter(node["Resources"]) for node in nodes if node["Alive"]}
+    on_gpus = [
+        (node, {"num_gpus": 1, "num_cpus": int(has["CPU"] >= has["GPU"])})
+        for node, has in sorted(resources.items())
+        for _ in range(int(has["GPU"]))
+    ]
+    on_cpus = [(node, {"num_cpus": int(has["CPU"])}) for node, has in sorted(resources.items()) if has["CPU"] >= 1]
+    if device == "cuda" or (device == "auto" and on_gpus):
+        return "cuda:0", on_gpus  # Ray shows an actor its own GPU alone
+    return "cpu", on_cpus
+
+
+def _start_lanes(device: str, settings: Settings, files: dict[str, bytes], stack: ExitStack) -> list["RayLane"]:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    from profharness.run.ray_lane import RayLane
+
+    device, claimed = claims(ray.nodes(), device)
+    if not claimed:
+        raise SetupError(f"the Ray cluster has no {'CPU' if device == 'cpu' else 'GPU'}")
+    actor, lanes = ray.remote(Host), []
+    for node, resources in claimed:
+        strategy = NodeAffinitySchedulingStrategy(node, soft=False)
+        placed = actor.options(**resources, scheduling_strategy=strategy, max_concurrency=2)
+        lanes.append(RayLane(node, partial(placed.remote, device, settings, files, str(Path.cwd()))))
+        stack.callback(lanes[-1].close)
+    return lanes
+
+
+def _open(lanes: Sequence["RayLane"]) -> dict["RayLane", Machine | str]:
+    """For each lane its machine, or why it cannot measure."""
+    pool = ThreadPoolExecutor(len(lanes))
+    opening = {lane: pool.submit(lane.open) for lane in lanes}
+    pool.shutdown(wait=False)  # after Ctrl-C, closing the lanes is what ends these calls
+    return {lane: str(error) if (error := each.exception()) else lane.machine or "" for lane, each in opening.items()}
+
+
+def _alike(
+    found: Mapping["RayLane", Machine | str], wanted: Machine | None
+) -> tuple[Machine | None, dict["RayLane", str]]:
+    """The kind of machine that a resumed run began on, or else the commonest, and why the other lanes are left out."""
+    machines = sorted((each for each in found.values() if isinstance(each, Machine)), key=lambda each: str(each.facts))
+
+    def rank(machine: Machine) -> tuple[bool, int]:
+        return bool(wanted and not wanted.difference(machine)), sum(not machine.difference(each) for each in machines)
+
+    chosen, left_out = max(machines, key=rank, default=None), {}
+    for lane, each in found.items():
+        if isinstance(each, str):
+            left_out[lane] = each
+        elif chosen and (difference := each.difference(chosen)):
+            left_out[lane] = "{} is {} there, and {} in this run".format(*difference)
+    return chosen, left_out

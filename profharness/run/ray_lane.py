@@ -1,0 +1,101 @@
+"""A lane on a node of a Ray cluster."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+
+from profharness.model.errors import ProfharnessError, SetupError, UsageError
+from profharness.model.messages import Job, Plan
+from profharness.model.run import Machine
+from profharness.model.spec import CaseSpec, Request
+from profharness.run.folder import SHAREABLE_SUFFIXES, worker_file
+from profharness.run.lanes import Listener, Lost
+from profharness.run.processes import Interrupts
+from profharness.run.supervisor import Outcome
+
+_POLL_S = 0.2
+_PLACING_S = 120.0
+_CLOSING_S = 30.0
+
+
+class RayLane:
+    """Its actor keeps the device from the first job to the last, so that a group can stay on it."""
+
+    def __init__(self, node: str, start: Callable[[], Any]) -> None:
+        self._node, self._start = f"node {node[:8]}", start
+        self.name = self._node
+        self.machine: Machine | None = None
+        self._home: str | None = None
+        self._host = start()
+
+    def open(self) -> None:
+        """Wait for the actor, and find out what machine it is on."""
+        try:
+            device, self._home = ray.get(self._host.open.remote(self._home), timeout=_PLACING_S)
+            self.name = f"{device} on {self._node}"
+            self.machine = ray.get(self._host.describe.remote())
+        except RayError as error:
+            raise SetupError(_reason(error)) from None
+
+    def plan(self, request: Request) -> list[CaseSpec]:
+        try:
+            answer: Plan = ray.get(self._host.plan.remote(request))
+        except RayError as error:
+            raise SetupError(f"{self.name} was lost while it listed the cases: {_reason(error)}") from None
+        if answer.machine is None:
+            raise (UsageError if answer.exit_code == UsageError.exit_code else SetupError)(answer.error)
+        return answer.cases
+
+    def work(self, job: Job, folder: Path, number: int, listener: Listener, interrupts: Interrupts) -> Outcome:
+        outcome: Outcome
+        case_id, done = None, False
+        try:
+            working = self._host.work.remote(job, number)
+            while not done:
+                done = bool(ray.wait([working], timeout=_POLL_S)[0])
+                for message in ray.get(self._host.news.remote(interrupts.count)):
+                    case_id = message.case_id if message.kind == "working" else case_id
+                    listener(message)
+            outcome, files = ray.get(working)
+        except RayError as error:
+            # An error of the actor's own, such as a full disk, would only come again.
+            for_good = isinstance(error, RayTaskError) or interrupts.count > 0 or not self._revived()
+            if for_good:
+                self.close()
+            raise Lost(_reason(error), case_id, for_good=for_good) from None
+        for suffix in files.keys() & SHAREABLE_SUFFIXES:
+            worker_file(folder, number, suffix).write_bytes(files[suffix])
+        return outcome
+
+    def _revived(self) -> bool:
+        before = self.machine
+        ray.kill(self._host)
+        self._host = self._start()
+        try:
+            self.open()
+        except SetupError:
+            return False
+        return bool(before and self.machine and not before.difference(self.machine))  # it may have another GPU now
+
+    def close(self) -> None:
+        if self._home:
+            with suppress(RayError):
+                ray.get(self._host.close.remote(), timeout=_CLOSING_S)
+            self._home = None
+        ray.kill(self._host)
+
+
+def _reason(error: RayError) -> str:
+    """Ray's own messages run to many lines, and name hosts."""
+    if isinstance(error, GetTimeoutError):
+        return f"Ray did not grant its resources within {_PLACING_S:g} s"
+    if isinstance(error, RayTaskError):
+        cause = error.cause
+        return str(cause) if isinstance(cause, ProfharnessError) else f"{type(cause).__name__}: {cause}"
+    if "ModuleNotFoundError" in str(error):
+        return "profharness cannot be imported there"
+    return f"Ray reported {type(error).__name__}"

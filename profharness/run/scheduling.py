@@ -1,0 +1,31 @@
+"""Which cases a lane takes next."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from profharness.model.spec import CaseSpec
+
+
+def next_batch(pending: Sequence[CaseSpec], homes: Mapping[str, str], lane: str, idle_lanes: int) -> list[CaseSpec]:
+    """The groups that `lane` has begun, and its share of those that have no home yet.
+
+    A group stays in its home, so that its speed-ups compare times from one device. A worker stops after a
+    couple of minutes and gives back the groups that it did not reach, which evens out a poor split.
+    """
+    own = [spec for spec in pending if homes.get(spec.group) == lane]
+    free = [spec for spec in pending if spec.group not in homes]
+    first = (own or free)[:1]
+    if not first or first[0].isolated:
+        return first
+
+    def fits(spec: CaseSpec) -> bool:
+        """Importing a file can change settings for all that follows, so files do not share a worker."""
+        return spec.source == first[0].source and not spec.isolated
+
+    share = (len(own) + len(free)) / idle_lanes
+    taken = Counter(spec.group for spec in own if fits(spec))
+    for group, size in Counter(spec.group for spec in free if fits(spec)).items():
+        if taken and taken.total() + size / 2 > share:
+            break
+        taken[group] = size
+    return [spec for spec in pending if spec.group in taken and fits(spec)]
