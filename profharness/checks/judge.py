@@ -84,7 +84,7 @@ class Judge:
             samples_us=context.times_us,
             top_kernels=kernels,
             time_by_kind_us=time_by_kind(kernels),
-            phases=phases_of(context, self._run.id),
+            phases=phases_of(context, self._run_id),
         )
 
     def slipped_the_gate(self, case: Case) -> bool:
