@@ -75,15 +75,14 @@ def main(folder):
     for place, order in enumerate(ORDERS):
         run = folder / str(place)
         cases, seconds = timed(lambda run=run, order=order: sweep(run, ROWS[::order], COLUMNS[::order]))
-        valid = sum(case.verdict == "valid" for case in cases.values())
+        assert {case.verdict for case in cases.values()} == {"valid"}
         workers = ph.load(run).run.workers
-        print(f"sweep {place + 1}: {valid} valid, {seconds:.1f} s in all, {workers[0].seconds}")
+        print(f"sweep {place + 1}: {seconds:.1f} s in all, {workers[0].seconds}")
         our_s.append((seconds - planning_s - sum(worker.seconds["start-up"] for worker in workers)) / len(SIZES))
         ours.append([cases[size].time_us for size in SIZES])
         calls = json.loads(subprocess.check_output([sys.executable, __file__, json.dumps(SIZES[::order])]))[::order]
         their_s.append(np.mean([seconds for seconds, _ in calls]))
         theirs.append([us for _, us in calls])
-        (run / "do_bench.json").write_text(json.dumps(calls))
         kernel_sums.append([cases[size].kernel_sum_us for size in SIZES])
         print(f"a case took {our_s[-1]:.3f} s, and a do_bench call {their_s[-1]:.3f} s")
     _, by_hand_s = timed(lambda: by_hand(folder, SIZES[25]))
