@@ -46,5 +46,5 @@ def read_ranges(db: Connection) -> pd.DataFrame:
     return sorted_frame(ranges, "start")
 
 
-def read_marks(db: Connection) -> dict[str, int]:
-    return {name: count for count, name in _texts(db, "count(*),", f"{_MARKS} group by name")}
+def read_marks(db: Connection) -> frozenset[str]:
+    return frozenset(name for (name,) in _texts(db, "distinct", _MARKS))

@@ -9,7 +9,7 @@ from rich.text import Text
 from profharness.model.comparison import CaseComparison, Comparison
 from profharness.model.units import plural
 from profharness.reports import changes
-from profharness.reports.text import finding_block, kernel_name, one_line, plain, styled, table
+from profharness.reports.text import finding_block, first_of, kernel_name, one_line, plain, styled, table
 
 
 def render_comparison(comparison: Comparison) -> RenderableType:
@@ -18,7 +18,7 @@ def render_comparison(comparison: Comparison) -> RenderableType:
         differing = [[each.name, each.before, each.after] for each in comparison.differences]
         parts = [plain(changes.DIFFERING, "bold yellow"), table(["", "A", "B"], differing, left=3)]
     for name, paths in (("A", comparison.before), ("B", comparison.after)):
-        parts.append(plain(f"{name}: {paths[0]}{f' and {len(paths) - 1} more' if paths[1:] else ''}", "dim"))
+        parts.append(plain(f"{name}: {first_of(paths, 1)}", "dim"))
     rows: list[list[str | Text]] = [
         [case.id, styled(changes.label(case)), *changes.cells(case)] for case in comparison.cases
     ]
@@ -45,7 +45,7 @@ def _details(cases: list[CaseComparison]) -> Iterator[RenderableType]:
         if lines:
             said.setdefault(tuple(lines), []).append(case.id)
     for text, ids in said.items():
-        title = ", ".join(ids[:3]) + (f" and {len(ids) - 3} more" if ids[3:] else "")
+        title = first_of(ids, 3)
         yield from ("", plain(title, "bold"), Padding(plain("\n".join(text)), (0, 0, 0, 2), expand=False))
     for case in cases:
         for side, finding in changes.sided_findings(case):

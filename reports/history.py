@@ -1,6 +1,5 @@
 """What a history holds, for a terminal."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from rich.console import Group, RenderableType
@@ -8,12 +7,11 @@ from rich.text import Text
 
 from profharness.model.result import Result
 from profharness.model.units import plural
-from profharness.reports.text import plain, styled, table, tally
+from profharness.reports.text import first_of, plain, styled, table, tally
 
 
 def _row(run: Result) -> list[str | Text]:
-    names = list(dict.fromkeys(case.workload for case in run.cases))
-    workloads = f"{names[0]} and {len(names) - 1} more" if names[1:] else "".join(names)
+    workloads = first_of(list(dict.fromkeys(case.workload for case in run.cases)), 1)
     created, torch = (run.created or "-")[:16].replace("T", " "), run.machine.versions.get("torch", "-")
     return [created, run.run_id, torch, workloads, styled(run.verdict), tally(case.verdict for case in run.cases)]
 
@@ -25,6 +23,5 @@ def render_history(machines: Mapping[str, Sequence[Result]], outcomes: Sequence[
         for place in (0, 1, 4):
             listing.columns[place].no_wrap = True
         parts += [plain(machine, "bold"), listing, ""]
-    done = ", ".join(f"{count} {outcome}" for outcome, count in Counter(outcomes).items())
     held = plural(sum(map(len, machines.values())), "run")
-    return Group(*parts, plain(f"The history holds {held}{f' ({done})' if done else ''}."))
+    return Group(*parts, plain(f"The history holds {held}{f' ({tally(outcomes)})' if outcomes else ''}."))

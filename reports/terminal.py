@@ -8,7 +8,7 @@ from rich.text import Text
 from profharness.model.result import CaseResult, Result
 from profharness.model.units import size
 from profharness.reports.models import render_models
-from profharness.reports.text import finding_block, machine_line, number, plain, styled, table, tally
+from profharness.reports.text import finding_block, first_of, machine_line, number, plain, styled, table, tally
 from profharness.reports.trace import is_picked, render_ranges, trace_line
 
 
@@ -144,5 +144,4 @@ def explanations(cases: Sequence[CaseResult]) -> Iterator[RenderableType]:
             shown = finding.model_copy(update={"cause": "", "remedy": ""}) if repeated else finding
             yield from finding_block(shown, case.id)
     for (verdict, reason), ids in reasons.items():
-        more = f" and {len(ids) - 3} more" if len(ids) > 3 else ""
-        yield from ("", Text.assemble(styled(verdict), "  ", plain(", ".join(ids[:3]) + more)), plain(reason))
+        yield from ("", Text.assemble(styled(verdict), "  ", plain(first_of(ids, 3))), plain(reason))

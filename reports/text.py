@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from profharness.model.finding import Finding
-from profharness.model.run import Machine
+from profharness.model.run import Gpu, Machine
 
 STYLES = {
     "valid": "green",
@@ -67,6 +67,10 @@ def tally(verdicts: Iterable[str]) -> str:
     return ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).items()) or "no cases"
 
 
+def first_of(names: Sequence[str], shown: int) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if names[shown:] else "")
+
+
 def number(value: float | None, scale: float = 1, digits: int | None = None) -> str:
     """About four significant digits, unless told otherwise."""
     if value is None:
@@ -86,13 +90,16 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], left: in
     return result
 
 
+def gpu_and_peak(gpu: Gpu) -> str:
+    return f"{gpu.name}, peak {gpu.peak_bytes_per_s / 1e9:.0f} GB/s" if gpu.peak_bytes_per_s else gpu.name
+
+
 def machine_line(machine: Machine) -> Text:
     versions = ", ".join(f"{name} {machine.versions[name]}" for name in ("torch", "nsys") if name in machine.versions)
     versions += "" if "nsys" in machine.versions else ", traced by kineto"
     if machine.gpu is None:
         return plain(f"CPU run: these are host times at a small size, and say nothing of a GPU ({versions})", "yellow")
-    peak = machine.gpu.peak_bytes_per_s
-    return plain(f"{machine.gpu.name}{f', peak {peak / 1e9:.0f} GB/s' if peak else ''} ({versions})", "bold")
+    return plain(f"{gpu_and_peak(machine.gpu)} ({versions})", "bold")
 
 
 def finding_block(finding: Finding, where: str) -> list[RenderableType]:

@@ -9,7 +9,7 @@ from rich.style import Style
 
 from profharness.model.result import CaseResult, Iteration, RangeResult, Result
 from profharness.model.units import plural, size
-from profharness.reports.text import kernel_name, number, one_line, plain
+from profharness.reports.text import gpu_and_peak, kernel_name, number, one_line, plain
 
 _WIDTH = 100
 MOST_NAMES = 40
@@ -18,8 +18,7 @@ _DIM = Style(dim=True)
 
 def trace_line(result: Result) -> RenderableType:
     gpu, version = result.machine.gpu, result.machine.versions.get("nsys")
-    peak = f", peak {gpu.peak_bytes_per_s / 1e9:.0f} GB/s" if gpu and gpu.peak_bytes_per_s else ""
-    return plain(f"{gpu.name if gpu else 'GPU not named'}{peak}{f' (nsys {version})' if version else ''}", "bold")
+    return plain(f"{gpu_and_peak(gpu) if gpu else 'GPU not named'}{f' (nsys {version})' if version else ''}", "bold")
 
 
 def is_picked(result: Result) -> bool:

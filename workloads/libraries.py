@@ -124,9 +124,9 @@ def huggingface(
     settings = vars(config)
     settings |= {name: 0.0 for name, rate in settings.items() if "drop" in name and isinstance(rate, float)}
     config.use_cache = False
-    for name, default in (("pad_token_id", 0), ("decoder_start_token_id", 0)):
+    for name in ("pad_token_id", "decoder_start_token_id"):
         if getattr(config, name, None) is None:
-            setattr(config, name, default)
+            setattr(config, name, 0)
     if model.endswith("ForCausalLM"):
         config.is_decoder = True
     for name in _DEPTHS * (not full):

@@ -22,7 +22,6 @@ from profharness.model.result import CaseResult, Tolerances, Verdict, verdict_of
 from profharness.model.trace import PID_MASK, Trace
 from profharness.model.units import duration
 
-_FEWEST_FOR_SPREAD = 10
 _NO_INTERVAL = Finding(
     id="missing-evidence",
     severity="warning",
@@ -134,7 +133,7 @@ def _findings(
     probes = [found for stamp, found in log.gradient_probes if stamp < last and log.stamps[stamp][0] == site]
     yield from grad_accumulation(probes[-1] if probes else None, median(busy_us), timeline.trace.gpu)
     yield from stability.drift(busy_us)
-    if len(busy_us) >= _FEWEST_FOR_SPREAD:
+    if len(busy_us) >= stability.FEWEST_FOR_SPREAD:
         yield from stability.noisy(busy_us)
 
 

@@ -22,7 +22,6 @@ def compare_results(
 ) -> Comparison:
     old, new = _by_id(before), _by_id(after)
     limit = None if max_percent is None else max_percent / 100
-    cases = [_case(each, old.get(each, []), new.get(each, []), limit, clock) for each in {**old, **new}]
     remarks = []
     ids_before, ids_after = ({run.run_id for run in side} for side in (before, after))
     if ids_before == ids_after:
@@ -34,10 +33,11 @@ def compare_results(
             remarks.append(f"Of the cases of {name}, {partial} are in only some of its {len(runs)} runs.")
     if not old.keys() & new.keys():
         remarks.append("A and B have no case in common.")
+    cases = [_case(each, old.get(each, []), new.get(each, []), limit, clock) for each in {**old, **new}]
     broken = any(case.verdict != "valid" for side in (*old.values(), *new.values()) for case in side)
     verdict, exit_code = _overall(cases, limit is not None, broken or not old.keys() & new.keys())
     return Comparison(
-        differences=list(_differences(before, after)),
+        differences=list(differences_of(before, after)),
         before=[run.path for run in before],
         after=[run.path for run in after],
         max_regression_percent=max_percent,
@@ -80,7 +80,7 @@ def _traits(run: Result) -> dict[str, str | None]:
     }
 
 
-def _differences(before: Sequence[Result], after: Sequence[Result]) -> Iterator[Difference]:
+def differences_of(before: Sequence[Result], after: Sequence[Result]) -> Iterator[Difference]:
     """Also what differs among the runs of one side."""
     sides = [list(map(_traits, side)) for side in (before, after)]
     for name in dict.fromkeys(name for side in sides for traits in side for name in traits):

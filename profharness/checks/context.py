@@ -51,12 +51,15 @@ class Context:
         return [place for place, lost in enumerate(self.lost_records) if not lost and place not in expired]
 
     @cached_property
+    def usable_windows(self) -> list[Window]:
+        return [self.windows[place] for place in self.usable]
+
+    @cached_property
     def times_us(self) -> list[float]:
         """The headline time of each usable iteration."""
         if self.gpu is None:
             return [inner for inner, _ in self.evidence.timing.host_us]
-        windows = (self.windows[place] for place in self.usable)
-        return [(window.span_ns if self.gated else window.busy_ns) / 1e3 for window in windows]
+        return [(window.span_ns if self.gated else window.busy_ns) / 1e3 for window in self.usable_windows]
 
     @cached_property
     def time_us(self) -> float | None:

@@ -143,7 +143,7 @@ def _against(eager: CaseResult, case: CaseResult) -> dict[str, Any]:
     found: dict[str, Any] = {"speedup": timed.speedup, "speedup_clock": timed.speedup_clock}
     if case.cold_caches and case.executor != _EAGER and case.compile_s is not None and eager.compile_s is not None:
         found["compile_s"] = case.compile_s - eager.compile_s
-    # A peak is net of what other cases of the process hold, so a tiny one can come out at zero or below.
+    # A peak is net of what other cases of the process hold, so a tiny one can be zero or unknown.
     before, after = eager.peak_memory_bytes or 0, case.peak_memory_bytes or 0
     if before > 0 and after > 0:
         found["memory_compression"] = before / after

@@ -12,7 +12,7 @@ _HOST_ROLES = [ROLES.index(role) for role in ("launch", "transfer", "sync")]
 
 
 def detail_of(context: Context) -> Detail:
-    timing, windows = context.evidence.timing, [context.windows[place] for place in context.usable]
+    timing, windows = context.evidence.timing, context.usable_windows
     timer_us = timing.events_us if context.gpu else [inner for inner, _ in timing.host_us]
     detail = Detail(
         wall_us=[round(us, 3) for us in timing.wall_us],

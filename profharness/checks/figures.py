@@ -61,7 +61,7 @@ def _launching_us(window: Window) -> float:
 
 def figures_of(context: Context) -> Figures:
     evidence, timing, time_us, gpu = context.evidence, context.evidence.timing, context.time_us, context.gpu
-    windows = [context.windows[place] for place in context.usable]
+    windows = context.usable_windows
     on_device = windows if gpu else []
     gaps = [residual for residual, _ in residuals(context)]
     offsets = context.offsets if context.gated else None
@@ -117,7 +117,7 @@ def with_speedups(cases: list[CaseResult]) -> list[CaseResult]:
             groups.setdefault(case.group, []).append(case)
     updated = {}
     for members in groups.values():
-        clock: Clock = "wall" if members[0].compare_wall else shared_clock(members)
+        clock: Clock = "wall" if any(case.compare_wall for case in members) else shared_clock(members)
         base = next((time_on(case, clock) for case in members if case.executor == "eager"), None)
         for case in members:
             if base and (time_us := time_on(case, clock)):

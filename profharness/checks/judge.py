@@ -73,7 +73,7 @@ class Judge:
                 outcomes[check.id] = "unknown" if found[0].undecided else "found"
                 findings += found
         findings = settle([*findings, *_failed_probes(context)], {**case.spec.waivers, **waivers})
-        kernels = kernel_times([context.windows[place] for place in context.usable], context.timeline)
+        kernels = kernel_times(context.usable_windows, context.timeline)
         return CaseResult(
             **dict(figures_of(context)),
             **_identity(case),

@@ -13,7 +13,6 @@ from profharness.model.units import duration, plural
 
 ALWAYS = ("missing-activity", "foreign-work", "compile-in-loop", "unstable-kernels", "drift", "noisy", "hidden-sync")
 WHEN_PICKED = ("empty-step", "escaped-work", "host-bound")
-_FEWEST_FOR_SPREAD = 10
 _OVERLAP_SHARE = 0.05  # with dependent launches, neighbours on one stream overlap a little
 
 
@@ -96,7 +95,7 @@ def _unsteady(used: Rows) -> Iterator[Finding]:
             remedy="Leave warm-up out of the capture, and give each kind of step a name of its own.",
             numbers={"usual_iterations": kinds[0][1], "iterations": len(used)},
         )
-    if len(used) >= _FEWEST_FOR_SPREAD:
+    if len(used) >= stability.FEWEST_FOR_SPREAD:
         busy_us = (used["busy_ns"] / 1e3).tolist()
         advice = {"remedy": "Capture more iterations of a steady state, on an idle machine."}
         for finding in (*stability.drift(busy_us), *stability.noisy(busy_us)):

@@ -19,6 +19,7 @@ NOISY_SHARE = 0.02
 NOISY_SHARE_CPU = 0.1
 NOISY_SPREAD = 10
 SMALLEST_US = 0.25
+FEWEST_FOR_SPREAD = 10
 
 
 def _rank_z(early: Sequence[float], late: Sequence[float]) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
-from profharness.checks.compare import SAME_WITHIN, compare_results
+from profharness.checks.compare import SAME_WITHIN, compare_results, differences_of
 from profharness.checks.lineage import supersedes, was_tried, why_not_valid
 from profharness.model.comparison import CaseComparison
 from profharness.model.overview import Mark, Point, Trend
@@ -43,7 +43,7 @@ def _points(series: Sequence[tuple[int, Result]]) -> Iterator[Point]:
             mark, change = _mark(compared), compared.time
         elif working and case.verdict in ("invalid", "failed"):
             mark = "broke"
-        differences = tuple(compare_results([last_valid], [run]).differences) if mark and last_valid else ()
+        differences = tuple(differences_of([last_valid], [run])) if mark and last_valid else ()
         yield Point(place, case, why_not_valid(case), mark, change, differences)
         if case.verdict == "valid":
             level, last_valid = [run] if mark else [*level, run][:LEVEL_RUNS], run

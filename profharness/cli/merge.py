@@ -9,14 +9,11 @@ def command(
     output: Annotated[Path, Option("--output", "-o", help="The merged run's folder, which must be new or empty.")],
 ) -> None:
     """Join shards, or other runs from like machines, into one run. `validate` then judges it."""
-    from collections import Counter
-
     from profharness.model.units import plural
-    from profharness.reports.text import plain
+    from profharness.reports.text import plain, tally
     from profharness.run.merging import merge
 
     merged = merge(runs, output)
-    statuses = Counter(case.status.replace("pending", "not measured") for case in merged.run.cases)
-    tally = ", ".join(f"{count} {status}" for status, count in statuses.items())
-    print(f"Merged {plural(len(merged.run.cases), 'case')}{f' ({tally})' if tally else ''}")
+    statuses = [case.status.replace("pending", "not measured") for case in merged.run.cases]
+    print(f"Merged {plural(len(statuses), 'case')}{f' ({tally(statuses)})' if statuses else ''}")
     print(f"Run folder: {plain(str(merged.folder))}")

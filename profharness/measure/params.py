@@ -42,10 +42,11 @@ def supplied(workload: Workload, device: object = None, pass_name: object = None
 
 def defaults(workload: Workload) -> dict[str, Any]:
     """Every parameter that a user may set, with its default or `inspect.Parameter.empty`."""
+    ours = supplied(workload)
     return {
         name: parameter.default
         for name, parameter in inspect.signature(workload.build).parameters.items()
-        if name not in supplied(workload) and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        if name not in ours and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
 
 

@@ -16,9 +16,9 @@ import torch
 from profharness.measure import params
 from profharness.model.errors import SetupError, UsageError, unknown_name
 from profharness.model.spec import CaseSpec
+from profharness.model.target import BUILT_IN, split_target
 from profharness.model.workload import Call, Step, Workload
 
-BUILT_IN = "profharness.workloads"
 _SHORTHANDS = {"_fwd": "forward", "_bwd": "backward"}
 
 
@@ -65,26 +65,19 @@ def workloads_in(source: str) -> list[str]:
 
 def resolve(target: str) -> list[Target]:
     """The workloads that a name, a suite, or `file.py[:function]` stands for."""
-    file, function = target, None
-    if ":" in target and not Path(target).is_file():
-        file, _, function = target.rpartition(":")
-    if file.startswith(f"{BUILT_IN}.") and not file.endswith(".py"):
-        source = file
-    elif file.endswith(".py") or "/" in file:
-        source = str(Path(file).expanduser().resolve())
-        if not Path(source).is_file():
-            raise UsageError(f"there is no file {file}")
-    else:
+    place, function = split_target(target)
+    if place is None:
         suites = load_source(BUILT_IN).SUITES
         if target in suites:
             return [replace(found, in_suite=True) for member in suites[target] for found in resolve(member)]
         return [_named(BUILT_IN, target, [*workloads_in(BUILT_IN), *suites])]
+    source = str(place)
     names = workloads_in(source)
     if function:
         plain = [name for name, value in vars(load_source(source)).items() if inspect.isfunction(value)]
         return [_named(source, function, names + plain)]
     if not names:
-        raise UsageError(f"{file} has no workload: mark a function with @profharness.workload")
+        raise UsageError(f"{target} has no workload: mark a function with @profharness.workload")
     return [Target(source, name) for name in names]
 
 

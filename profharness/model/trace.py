@@ -1,6 +1,6 @@
 """A tracer's record of a process, free of any one tracer's file format. Times are nanoseconds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -40,8 +40,8 @@ class Trace:
     blocking_streams: frozenset[tuple[int, int]] = frozenset()
     """Pairs of process and stream that the default stream waits for without being asked."""
     gpu: Gpu | None = None
-    marks: dict[str, int] = field(default_factory=dict)
-    """How often each named instant occurs."""
+    marks: frozenset[str] = frozenset()
+    """The names of instants."""
     tracer_version: str | None = None
     warnings: tuple[str, ...] = ()
     """What the tracer itself said of events that it may have lost."""

@@ -64,7 +64,7 @@ def _explanation(recording: Recording, case: Case, judge_of: Callable[[int], Jud
     operations = []
     if timeline := context.timeline:
         annotated = timeline.steps(ranges.operators_range(run.id_in_trace(worker), case.spec.id))
-        operations = breakdown([context.windows[place] for place in context.usable], annotated, timeline)
+        operations = breakdown(context.usable_windows, annotated, timeline)
     files = [file for name in evidence.code if (file := recording.code_file(name)).is_file()]
     return Explanation(
         case=judge.judge(case, {}),

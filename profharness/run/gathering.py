@@ -8,7 +8,6 @@ from typing import Any
 
 from profharness.checks.dashboard import rows_over_time
 from profharness.checks.details import detail_of
-from profharness.checks.judge import Judge
 from profharness.checks.lineage import by_machine, stage_of
 from profharness.checks.trends import LIMIT_PERCENT, trends
 from profharness.model.detail import Detail
@@ -17,6 +16,7 @@ from profharness.model.overview import Overview
 from profharness.model.result import Result, Tolerances
 from profharness.run import history
 from profharness.run.folder import Recording, load, runs_in
+from profharness.run.judging import with_judges
 from profharness.run.traces import is_trace
 from profharness.run.validation import validate
 
@@ -43,14 +43,11 @@ def gather(paths: Iterable[Path], options: Mapping[str, Any]) -> list[Source]:
 
 
 def _details(recording: Recording, ids: Collection[str]) -> dict[str, Detail]:
-    run = recording.run
-    found: dict[str, Detail] = {}
-    cases = [case for case in run.cases if case.spec.id in ids and case.status == "measured" and case.evidence]
-    for number in {case.worker for case in cases}:  # one trace in memory at a time
-        worker = run.worker(number)
-        judge = Judge(run, worker, recording.trace(worker.number) if worker else None, Tolerances())
-        found |= {case.spec.id: detail_of(judge.context(case)[0]) for case in cases if case.worker == number}
-    return found
+    cases = [
+        each for each in recording.run.cases if each.spec.id in ids and each.status == "measured" and each.evidence
+    ]
+    judges = with_judges(recording, cases, Tolerances())
+    return {case.spec.id: detail_of(judge.context(case)[0]) for case, judge in judges}
 
 
 def distinct(sources: Iterable[Source]) -> list[Source]:

@@ -1,10 +1,11 @@
 """Judging a stored run, worker by worker."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from profharness.checks.audit import judge_audit
 from profharness.checks.figures import with_speedups
 from profharness.checks.judge import Judge, unmeasured
+from profharness.model.evidence import Case
 from profharness.model.result import CaseResult, Result, Tolerances
 from profharness.model.run import Run
 from profharness.model.units import plural
@@ -45,11 +46,16 @@ def _remarks_on_spread(run: Run) -> Iterator[str]:
             yield f"The speed-ups of {group} compare different devices: {' and '.join(sorted(names))}."
 
 
-def _judge_cases(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> list[CaseResult]:
+def with_judges(recording: Recording, cases: Sequence[Case], tolerances: Tolerances) -> Iterator[tuple[Case, Judge]]:
+    """Worker by worker, so that the traces are not all in memory at once."""
     run = recording.run
-    judged: dict[str, CaseResult] = {}
-    for number in {case.worker for case in run.cases if case.status == "measured"}:  # one trace in memory at a time
+    for number in {case.worker for case in cases if case.status == "measured"}:
         worker = run.worker(number)
         judge = Judge(run, worker, recording.trace(worker.number) if worker else None, tolerances)
-        judged |= {case.spec.id: judge.judge(case, waivers) for case in run.cases if case.worker == number}
+        yield from ((case, judge) for case in cases if case.worker == number)
+
+
+def _judge_cases(recording: Recording, tolerances: Tolerances, waivers: Mapping[str, str]) -> list[CaseResult]:
+    run = recording.run
+    judged = {case.spec.id: judge.judge(case, waivers) for case, judge in with_judges(recording, run.cases, tolerances)}
     return with_speedups([judged.get(case.spec.id) or unmeasured(case) for case in run.cases])

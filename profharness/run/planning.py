@@ -12,6 +12,7 @@ from profharness.model.messages import Plan
 from profharness.model.record import Record
 from profharness.model.run import Machine
 from profharness.model.spec import CaseSpec, Request
+from profharness.model.target import BUILT_IN
 from profharness.model.workload import Workload
 from profharness.run.processes import contained, ending, python_command, scratch_folder, tail
 
@@ -40,7 +41,11 @@ def ask(module: str, question: Record, timeout_s: float = STARTUP_S) -> bytes:
 
 
 def plan(request: Request, timeout_s: float) -> tuple[Machine, list[CaseSpec]]:
-    answer = Plan.model_validate_json(ask("profharness.measure.survey", request, max(timeout_s, 60)))
+    return unpacked(Plan.model_validate_json(ask("profharness.measure.survey", request, max(timeout_s, 60))))
+
+
+def unpacked(answer: Plan) -> tuple[Machine, list[CaseSpec]]:
+    """Raises here the error that the other process met."""
     if answer.machine is None:
         raise (UsageError if answer.exit_code == UsageError.exit_code else SetupError)(answer.error)
     return answer.machine, answer.cases
@@ -54,7 +59,7 @@ def target_name(target: Target) -> str:
     file = getattr(getattr(function, "__code__", None), "co_filename", "")
     if not Path(file).is_file() or not function.__qualname__.isidentifier():
         raise UsageError("a workload must be a function at the top level of a file, for a worker to import")
-    built_in = function.__module__.startswith("profharness.workloads.")
+    built_in = function.__module__.startswith(f"{BUILT_IN}.")
     return f"{function.__module__ if built_in else file}:{function.__name__}"
 
 

@@ -8,12 +8,13 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
-from profharness.model.errors import ProfharnessError, SetupError, UsageError
+from profharness.model.errors import ProfharnessError, SetupError
 from profharness.model.messages import Job, Plan
 from profharness.model.run import Machine
 from profharness.model.spec import CaseSpec, Request
 from profharness.run.folder import SHAREABLE_SUFFIXES, worker_file
 from profharness.run.lanes import Listener, Lost
+from profharness.run.planning import unpacked
 from profharness.run.processes import Interrupts
 from profharness.run.supervisor import Outcome
 
@@ -46,9 +47,7 @@ class RayLane:
             answer: Plan = ray.get(self._host.plan.remote(request))
         except RayError as error:
             raise SetupError(f"{self.name} was lost while it listed the cases: {_reason(error)}") from None
-        if answer.machine is None:
-            raise (UsageError if answer.exit_code == UsageError.exit_code else SetupError)(answer.error)
-        return answer.cases
+        return unpacked(answer)[1]
 
     def work(self, job: Job, folder: Path, number: int, listener: Listener, interrupts: Interrupts) -> Outcome:
         outcome: Outcome

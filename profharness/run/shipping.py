@@ -4,21 +4,14 @@ import ast
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from profharness.model.errors import UsageError
-
-_BUILT_IN = "profharness.workloads."
+from profharness.model.target import split_target
 
 
 def located(target: str) -> tuple[str, Path | None]:
     """A target as it reads from any folder, and its file if it names one."""
-    file, function = target, ""
-    if ":" in target and not Path(target).is_file():
-        file, _, function = target.rpartition(":")
-    if not file.endswith(".py") and ("/" not in file or file.startswith(_BUILT_IN)):
+    path, function = split_target(target)
+    if not isinstance(path, Path):
         return target, None
-    path = Path(file).expanduser().resolve()
-    if not path.is_file():
-        raise UsageError(f"there is no file {file}")
     return f"{path}:{function}" if function else str(path), path
 
 

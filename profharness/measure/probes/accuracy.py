@@ -79,12 +79,12 @@ def _nudge(inputs: Inputs, seed: int) -> bool:
 
 
 def _at_its_worst(difference: Difference, nudged: Tensor, exact: Tensor) -> Difference:
+    if not difference.name.startswith("gradient"):
+        return difference
     assert difference.eager_error
     known, found = difference.eager_error, _errors(nudged, exact)
     worst = Errors(rms=max(known.rms, found.rms), worst=max(known.worst, found.worst))
-    return (
-        difference.model_copy(update={"eager_error": worst}) if difference.name.startswith("gradient") else difference
-    )
+    return difference.model_copy(update={"eager_error": worst})
 
 
 def _structural(result: Tensor | None, expected: Tensor | None) -> str | None:
