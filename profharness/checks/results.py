@@ -30,6 +30,11 @@ def wrong_result(context: Context) -> Iterator[Finding]:
     if wrong := [each for each in accuracy.differences if is_wrong(each)]:
         first, numbers = wrong[0], {"wrong_tensors": float(len(wrong))}
         evidence = f"The {first.name} {first.structure}."
+        cause = "The executor does not return the tensors that eager does, so the two do different work."
+        remedy = (
+            "Make them agree before comparing speeds. For a missing gradient, look first at in-place operators. "
+            "For a half-precision loss under autocast, cast its input with .float()."
+        )
         if first.error and first.eager_error:
             numbers |= {"differing": first.differing, "elements": first.elements}
             evidence = (
@@ -37,13 +42,17 @@ def wrong_result(context: Context) -> Iterator[Finding]:
                 f"{first.first_index}. Against float64 its RMS error is {first.error.rms:.3g} and its worst "
                 f"{first.error.worst:.3g}; eager's are {first.eager_error.rms:.3g} and {first.eager_error.worst:.3g}."
             )
+            cause = "The executor computes something other than eager does, by more than rounding explains."
+            remedy = (
+                "Fix the result before comparing speeds. Look first at masks, the last block and the "
+                "accumulator's dtype."
+            )
         yield Finding(
             id="wrong-result",
             severity="error",
             evidence=evidence + (f" {len(wrong)} of {accuracy.compared} results are wrong." if wrong[1:] else ""),
-            cause="The executor computes something other than eager does, by more than rounding explains.",
-            remedy="Fix the result before comparing speeds. Look first at masks, the last block and the "
-            "accumulator's dtype.",
+            cause=cause,
+            remedy=remedy,
             numbers=numbers,
         )
     elif accuracy.undecidable:

@@ -101,10 +101,13 @@ class CallRoutine:
             return
         roots = {name: output for name, output in self.outputs().items() if output.requires_grad}
         if not roots:
-            raise SetupError(
-                f"the {self.pass_name} pass needs an output that requires a gradient: "
-                "create the inputs with requires_grad=True"
+            advice = (
+                "some inputs require one, so the function or its executor cut the graph. Look for detach(), "
+                "no_grad() and in-place operators, and compare with eager"
+                if any(each.requires_grad for each in inputs.named.values())
+                else "create the inputs with requires_grad=True"
             )
+            raise SetupError(f"the {self.pass_name} pass needs an output that requires a gradient: {advice}")
         self._roots = list(roots.values()), [inputs.cotangent(*root) for root in roots.items()]
         if not self._searched:  # the function may reach leaves that are not among its visible inputs
             self.leaves = list({id(each): each for each in self.leaves + graph_leaves(roots.values())}.values())

@@ -108,6 +108,18 @@ def test_evidence_that_was_never_tried_is_not_checked(run):
     assert (case.verdict, case.checks["wrong-result"]) == ("valid", "not checked")
 
 
+def test_a_result_of_another_dtype_is_not_put_down_to_rounding(run):
+    loss = {
+        "name": "output",
+        "structure": "is torch.bfloat16 () on cuda:0, where eager's is torch.float32 () on cuda:0",
+    }
+    edit_evidence(run, lambda evidence: evidence["accuracy"].update(differences=[loss]))
+    (finding,) = [each for each in ph.validate(run).cases[1].findings if each.severity == "error"]
+    assert (finding.id, finding.evidence) == ("wrong-result", f"The output {loss['structure']}.")
+    assert "rounding" not in finding.cause
+    assert "autocast" in finding.remedy
+
+
 def test_a_waived_error_is_still_shown_with_its_reason(recording):
     (case,) = ph.validate(recording("rope_bwd_accumulating"), waive={"grad-accumulation": "as in training"}).cases
     assert (case.verdict, case.findings[0].waived) == ("valid", "as in training")

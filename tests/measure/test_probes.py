@@ -17,6 +17,7 @@ from profharness.measure.probes.freshness import probe_freshness
 from profharness.measure.probes.gradients import probe_gradients
 from profharness.measure.probes.iobytes import probe_iobytes
 from profharness.measure.routines import CallRoutine, StepRoutine
+from profharness.model.errors import SetupError
 from profharness.workloads import rope
 
 CPU = torch.device("cpu")
@@ -126,6 +127,12 @@ def test_a_wrong_gradient_under_a_right_output_is_found():
 @pytest.mark.parametrize("variant", [lambda a: a.sin().double(), lambda a: a.sin()[1:], lambda a: None])
 def test_a_result_of_another_shape_or_dtype_is_wrong(variant):
     assert wrong(ph.Call(torch.sin, leaf(8)), variant) == ["output"]
+
+
+@pytest.mark.parametrize(("requires_grad", "advice"), [(True, "cut the graph"), (False, "requires_grad=True")])
+def test_an_output_without_a_gradient_is_put_down_to_the_inputs_only_if_they_take_none(requires_grad, advice):
+    with pytest.raises(SetupError, match=advice):
+        warmed(ph.Call(torch.sin, torch.randn(8, requires_grad=requires_grad)), "train", lambda a: a.sin().detach())
 
 
 def test_a_random_function_is_undecided_rather_than_wrong():
