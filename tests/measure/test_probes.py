@@ -289,6 +289,21 @@ def test_a_gradient_that_jumps_within_rounding_is_not_wrong_but_a_wrong_slope_is
     assert is_wrong(gradient) == wrong
 
 
+@pytest.mark.parametrize(("slope", "is_right"), [(1, True), (1.5, False)])
+def test_under_autocast_too_eager_may_have_been_lucky_at_a_kink(slope, is_right):
+    x = (2 + torch.rand(512, 8)).index_fill_(0, torch.tensor(0), 1 + 2**-8 + 2**-23)  # bfloat16 only just rounds it up
+
+    def kinked(x):
+        return ((x @ torch.eye(8, dtype=x.dtype)).to(x.dtype) - (1 + 2**-9)).relu()
+
+    def another_rounding(x):
+        y = kinked(x - 2**-22)
+        return y + (slope - 1) * (y - y.detach())
+
+    call = ph.Call(kinked, x.requires_grad_(), autocast=torch.bfloat16)
+    assert wrong(call, another_rounding, "train") == ([] if is_right else ["gradient of x"])
+
+
 @pytest.fixture
 def tf32_allowed():
     torch.backends.mkldnn.conv.fp32_precision = "tf32"

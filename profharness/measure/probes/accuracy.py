@@ -70,7 +70,7 @@ def _other_roundings(eager: CallRoutine, written: Sequence[str]) -> Iterator[dic
     """Results that eager could as well have given."""
     inputs = eager.inputs
     yield convolution_results(eager, written)
-    for seed in range(_NUDGES if eager.has_backward and inputs.call.autocast is None else 0):
+    for seed in range(_NUDGES if eager.has_backward else 0):
         inputs.restore()
         if not _nudge(inputs, seed):
             return
@@ -81,7 +81,8 @@ def _nudge(inputs: Inputs, seed: int) -> bool:
     """Move the float32 inputs that take a gradient by a few roundings.
 
     A gradient jumps where a ReLU's input or a maximum is within rounding of a tie. In float32 that befalls a few
-    elements or none, so one eager run can be a hundred times nearer to float64 than the next.
+    elements or none, so one eager run can be a hundred times nearer to float64 than the next. Under autocast the move
+    changes a few casts, which in a deep network draws all later roundings anew.
     """
     tensors = [each for each in inputs.named.values() if each.dtype == torch.float32 and each.requires_grad]
     for values in map(unbroadcast, tensors):
