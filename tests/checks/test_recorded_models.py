@@ -5,8 +5,6 @@ import json
 import pytest
 
 import profharness as ph
-from profharness.checks.dashboard import dashboard
-from profharness.run.history import read_runs
 
 
 @pytest.fixture(scope="module")
@@ -70,26 +68,23 @@ def test_convolutions_that_cudnn_spreads_over_streams_are_valid(recording):
 
 
 @pytest.fixture(scope="module")
-def training(recording):
-    rows = dashboard(read_runs(recording("dashboard") / "runs.db")).rows
-    return {(row.suite, row.precision, row.executor): row for row in rows if row.pass_name == "train"}
+def training(cli, recording):
+    shown = cli("report", recording("dashboard") / "runs.db", "--dashboard", "--format", "json").stdout
+    rows = (row for row in json.loads(shown)["rows"] if row["pass_name"] == "train")
+    return {(row["suite"], row["precision"], row["executor"]): row for row in rows}
 
 
 def test_five_models_of_each_suite_pass_but_for_thunderfx_in_amp(training):
-    assert [row.total for row in training.values()] == [5] * (3 * 2 * 3)
-    assert {key: row.passed for key, row in training.items() if row.passed < 5} == {
+    assert [row["total"] for row in training.values()] == [5] * (3 * 2 * 3)
+    assert {key: row["passed"] for key, row in training.items() if row["passed"] < 5} == {
         ("huggingface", "amp", "thunderfx"): 1,
         ("torchbench", "amp", "thunderfx"): 0,
     }
-    assert all(row.speedup.count == row.passed for row in training.values())
+    assert all(row["speedup"]["count"] == row["passed"] for row in training.values())
 
 
-def test_the_dashboard_says_why_each_model_is_left_out(cli, recording):
-    shown = cli("report", recording("dashboard") / "runs.db", "--dashboard", "--format", "json").stdout
-    rows = {
-        (row["suite"], row["precision"], row["pass_name"], row["executor"]): row for row in json.loads(shown)["rows"]
-    }
-    text, images = (rows[suite, "amp", "train", "thunderfx"] for suite in ("huggingface", "torchbench"))
+def test_the_dashboard_says_why_each_model_is_left_out(training):
+    text, images = (training[suite, "amp", "thunderfx"] for suite in ("huggingface", "torchbench"))
     assert ["INTERNAL ASSERT" in (each["left_out"] or "") for each in text["models"]] == [True, True, False, True, True]
     assert all("gradient" in each["left_out"] for each in images["models"])
     assert images["speedup"]["value"] is None
