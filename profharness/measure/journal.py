@@ -42,9 +42,9 @@ class Journal:
             os._exit(1)  # the supervisor is gone
         return line.decode().strip()
 
-    def wait_for_turn(self, *, alone: bool) -> int:
+    def wait_for_turn(self, *, alone: bool, has_context: bool = True) -> int:
         """Sleep until it is this worker's turn, and return how many others have a context on the device."""
-        self.send(request := Waiting(number=next(self._requests), alone=alone))
+        self.send(request := Waiting(number=next(self._requests), alone=alone, has_context=has_context))
         while True:  # the reply to a request that an interrupt cut short may come first
             number, _, others = self.wait_for_reply().partition(" ")
             if number == str(request.number) and others:

@@ -34,8 +34,11 @@ def measure_case(
     case = build_case(spec, workload, context)
     with case.stage("warm-up"), case.watch.watching():
         warmed = warm_up(case, allocated_by_others)
+    if isinstance(workload, Call) and not case.is_reference:  # comparing it with eager takes long, and is not timed
+        context.turn.share()
     with case.stage("probes"):
         probing = probe(case, alone=alone)
+    context.turn.take()
     with case.stage("wall samples"), case.watch.watching():
         untraced = sample_untraced(case, probing.checker)
 

@@ -50,8 +50,9 @@ class Worker:
             os.environ[REFERENCE_SOCKET] = job.reference_socket
         loading.load_source(job.cases[0].source)
         self._missing = cache(self._why_missing)
-        for spec in job.cases[:MOST_CASES]:  # importing a compiler must not count against a case's timeout
-            self._missing(spec.executor)
+        with self._turn.on_host():
+            for spec in job.cases[:MOST_CASES]:  # importing a compiler must not count against a case's timeout
+                self._missing(spec.executor)
         if any(spec.pass_name in ("backward", "train") for spec in job.cases):
             # The first backward pass imports SymPy, which would otherwise count as the first case's compile time.
             with torch.inference_mode(False):  # it also enables gradients, which the workload's file may have disabled
@@ -150,7 +151,7 @@ class Worker:
                     if not self._process.restore():
                         break
             self._journal.working(None, "exporting the trace")
-            self._turn.share()
+            self._turn.leave_device()
 
     def _fail(self, spec: CaseSpec, error: BaseException, *, shares_memory: bool) -> None:
         if shares_memory and isinstance(error, torch.OutOfMemoryError):  # it may fit in a worker of its own

@@ -1,5 +1,6 @@
 """Following one worker until it ends."""
 
+import math
 import signal
 import time
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from profharness.model.protocol.messages import (
     LeftOut,
     Listener,
     Message,
+    OnHost,
     Prepared,
     Replaced,
     Started,
@@ -34,8 +36,8 @@ from profharness.tools.interrupts import Interrupts
 from profharness.tools.logs import tail
 from profharness.tools.processes import describe_exit, send_signal
 
-_POLL_S = 0.02
-_STARTING = "starting"
+_POLL_S, _IDLE_POLL_S = 0.01, 0.1
+_STARTING, _WAITING = "starting", "waiting for its turn"
 # A worker that is in native code does not see an interrupt until the call returns, and it may never return.
 _LEAST_NOTICE_S, _MOST_NOTICE_S = 2.0, 20.0
 
@@ -89,6 +91,7 @@ class Supervisor:
         has_exited = self._watch()
         self._worker.end()
         self._read_journal()
+        self._seat.keep_running()
         self._begin_phase("")
         outcome.finished &= has_exited  # otherwise the tracer was still writing
         outcome.interrupted = self._interrupts.count > 0  # a job's scheduler may have signalled the worker too
@@ -109,18 +112,30 @@ class Supervisor:
                 self._interrupt()
             if self._waiting:
                 self._try_to_wake(self._waiting)
+                continue
+            if self._seat.is_suspended:
+                self._sit_out_suspension()
             elif time.monotonic() > self._deadline:
                 if not self._is_given_notice:
                     self._dump_stack()
                     limit = f"--timeout of {self._timeout_s:g} s" if self._working.case_id else "time allowed"
                     self._record_failure(f"was stopped: it ran past the {limit}")
                 return False
-            time.sleep(_POLL_S)
+            else:
+                time.sleep(_POLL_S)
         return True
+
+    def _sit_out_suspension(self) -> None:
+        """Sleep a little. The time for which the worker is suspended does not count against its deadline."""
+        phase = self._phase[0]
+        self._begin_phase(_WAITING)
+        time.sleep(_IDLE_POLL_S)
+        self._deadline += time.monotonic() - self._phase[1]
+        self._begin_phase(phase)
 
     def _try_to_wake(self, waiting: Waiting) -> None:
         """Wake the worker if its turn has come. The time that it waited does not count against its deadline."""
-        if self._seat.try_grant():
+        if self._seat.try_grant(_IDLE_POLL_S):
             self._waiting = None
             self._deadline += time.monotonic() - self._phase[1]
             self._begin_phase(self._phase_of_work)
@@ -128,7 +143,8 @@ class Supervisor:
 
     @property
     def _phase_of_work(self) -> str:
-        return "cases" if self._working.case_id else self._working.doing
+        doing = self._working.doing
+        return "cases" if self._working.case_id else "start-up" if doing == _STARTING else doing
 
     def _interrupt(self) -> None:
         """Ask the worker to give up the case that it is preparing, and to trace those that are ready.
@@ -138,7 +154,7 @@ class Supervisor:
         self._outcome.interrupted, now = True, time.monotonic()
         self._listener(Working(doing=INTERRUPTED))
         if self._working.doing == _STARTING:
-            self._deadline = now
+            self._deadline = -math.inf
         elif self._working.doing == PREPARING:
             send_signal(self._pid, signal.SIGINT)
             worth_s = now - self._worker.started if self._outcome.prepared else 0
@@ -171,9 +187,12 @@ class Supervisor:
                     allowed_s = self._timeout_s if message.case_id else max(self._timeout_s, STARTUP_S)
                     self._deadline = time.monotonic() + allowed_s
             case Waiting():
-                self._waiting = message
+                self._waiting, self._seat.has_context = message, message.has_context
                 self._seat.request(alone=message.alone)
-                self._begin_phase("waiting for its turn")
+                self._begin_phase(_WAITING)
+            case OnHost():
+                self._seat.has_context = message.has_context
+                self._seat.leave_device(self._worker.process.pid)
             case Replaced():
                 outcome.replaced.append((message.case_id, message.specs))
             case Prepared():

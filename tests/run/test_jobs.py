@@ -72,9 +72,33 @@ def test_an_autotuner_waits_until_the_others_are_idle(profile, tmp_path, write_w
     assert [what for _, what in notes(tmp_path)][:2] == ["built", "tuning"]
 
 
+def test_an_extensions_build_is_suspended_for_a_sampler(profile, tmp_path, write_workloads):
+    ninja = f"while ! grep -q step {tmp_path}/notes; do echo 0 building >> {tmp_path}/notes; sleep 0.01; done"
+    (tmp_path / "ninja").write_text(f"#!/bin/sh\n{ninja}\necho 0 built >> {tmp_path}/notes\n")
+    (tmp_path / "ninja").chmod(0o755)
+    body = """
+    import subprocess
+
+    @ph.workload(role=["samples", "builds"], executors="eager")
+    def mine(role):
+        meet()
+        if role == "builds":
+            subprocess.run(["ninja", "-v"], env={"PATH": f"{HERE}:{os.defpath}"})
+            return ph.Step(int)
+        while not (HERE / "notes").exists():
+            time.sleep(0.01)
+        calls = iter(range(10**9))
+        return ph.Step(lambda: (note("step"), time.sleep(0.01)) if next(calls) else None)
+    """
+    result = profile(write_workloads(tmp_path / "mine.py", PREAMBLE + body), jobs=2, output=tmp_path / "run")
+    assert [case.verdict for case in result.cases] == ["valid"] * 2
+    assert [what for what, _ in itertools.groupby(what for _, what in notes(tmp_path))][:2] == ["building", "step"]
+    assert [what for _, what in notes(tmp_path)][-1] == "built"
+
+
 def test_a_case_that_runs_out_of_memory_beside_others_is_tried_again_alone(profile, tmp_path, write_workloads):
     body = """
-    @ph.workload(needs=["little", "all", "too_much"], executors="eager")
+    @ph.workload(needs=["all", "little", "too_much"], executors="eager")
     def mine(needs):
         tries = HERE / f"tried-{needs}"
         is_first = not tries.exists()
@@ -87,7 +111,7 @@ def test_a_case_that_runs_out_of_memory_beside_others_is_tried_again_alone(profi
     result = profile(write_workloads(tmp_path / "mine.py", PREAMBLE + body), jobs=2, output=tmp_path / "run")
     run = ph.load(result.path).run
     assert [case.verdict for case in result.cases] == ["valid", "valid", "failed"]
-    assert [run.worker(case.worker).had_company for case in run.cases] == [True, False, False]
+    assert [run.worker(case.worker).had_company for case in run.cases] == [False, True, False]
     assert [what for _, what in notes(tmp_path)].count("all") == 2
 
 

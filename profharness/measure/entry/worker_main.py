@@ -22,6 +22,7 @@ from profharness.model.protocol.messages import (
     USERS_TMPDIR,
     Finished,
     Job,
+    OnHost,
     Opening,
     Started,
 )
@@ -43,10 +44,17 @@ def _read_job(scratch: Path) -> Job:
 
 
 def _run(task: Job | Opening, journal: Journal, scratch: Path) -> None:
+    has_company = isinstance(task, Job) and task.side_by_side > 1
+    if has_company:
+        journal.send(OnHost(has_context=False))
     gc.disable()  # importing torch makes little garbage, and looking for it takes a tenth of the time
     from profharness.measure.entry.first_plan import plan_first
+    from profharness.measure.turn import import_compilers
     from profharness.measure.worker import open_context, work
 
+    if has_company:
+        import_compilers()
+        journal.wait_for_turn(alone=False, has_context=False)
     gc.freeze()
     gc.enable()
     os.chdir(task.cwd)

@@ -163,6 +163,7 @@ def _other_inputs(probing: Probing) -> OtherInputs:
 
 
 def _late_outputs(probing: Probing) -> list[str]:
+    probing.case.context.turn.take()  # on a busy device, the late work would be done before the first look
     start = monotonic()
     replace(probing.comparing.reference, once=True).trial()
     return probe_late_outputs(probing.runner, probing.values, eager_s=monotonic() - start)

@@ -146,6 +146,15 @@ class Waiting(Record):
     number: int
     alone: bool
     """Whether it needs the device to itself."""
+    has_context: bool = True
+    """Whether it has set the device up, so that NVML lists it."""
+
+
+class OnHost(Record):
+    """The worker has left the device until it next waits for a turn. It may be suspended while another samples."""
+
+    kind: Literal["on host"] = "on host"
+    has_context: bool = True
 
 
 class Prepared(Record):
@@ -185,7 +194,7 @@ class Finished(Record):
     kind: Literal["finished"] = "finished"
 
 
-Message = Planned | Started | Working | Waiting | Replaced | Prepared | LeftOut | Ended | Calibrated | Finished
+Message = Planned | Started | Working | Waiting | OnHost | Replaced | Prepared | LeftOut | Ended | Calibrated | Finished
 """A report of progress. A worker writes one on each line of its journal."""
 
 Listener = Callable[[Message], None]

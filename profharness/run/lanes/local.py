@@ -1,7 +1,6 @@
 """A lane on this machine."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from profharness.run.worker_process import WorkerProcess, start_worker
 from profharness.store.folder import keep_files
 from profharness.tools.interrupts import Interrupts
 
-_POLL_S = 0.02
+_POLL_S = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +44,9 @@ class LocalLane:
         """`before_start` may start other processes and add to the job. It is called while nothing is being timed."""
         job, options = job.model_copy(update={"device": self.device, "supervisor_pid": os.getpid()}), self.options
         with self.turns.seat() as seat:
-            while not seat.try_grant():  # starting a worker would disturb one that is sampling
+            while not seat.try_grant(_POLL_S):  # starting a worker would disturb one that is sampling
                 if interrupts.count > job.after_interrupt:
                     return WorkerOutcome(interrupted=True)
-                time.sleep(_POLL_S)
             job = before_start(job)
             with self._worker_for(job) as worker:
                 outcome = Supervisor(job, worker, seat, options.timeout_s, listener, interrupts).run()
