@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
@@ -56,11 +57,18 @@ def main(folder, rounds):
     nsys = [find_nsys().path, "profile", "-t", "cuda,nvtx" if DEVICE == "cuda" else "nvtx", "-s", "none"]
     bare = [*nsys, "--cpuctxsw=none", "--export", "sqlite", "-f", "true", "-o", "bare", sys.executable, "bare.py"]
     ours = [sys.executable, "-m", "profharness", "profile", "add.py"]
+    print(f"On {DEVICE}, in the median of {rounds} rounds, under nsys:")
+    compare(ours, bare, folder, rounds)
+    if DEVICE == "cuda" and find_spec("cupti"):
+        print("With --tracer cupti, beside the script with no tracer:")
+        compare([*ours, "--tracer", "cupti"], [sys.executable, "bare.py"], folder, rounds)
+
+
+def compare(ours, bare, folder, rounds):
     pairs = [(timed(ours, folder), timed(bare, folder)[1]) for _ in range(rounds + 1)][1:]  # the first fills caches
-    print(f"On {DEVICE}, in the median of {rounds} rounds:")
     print(f"profile shows progress after {median(first_s for (first_s, _), _ in pairs):.2f} s")
     print(f"profile takes {median(our_s for (_, our_s), _ in pairs):.2f} s")
-    print(f"the bare script under nsys takes {median(bare_s for _, bare_s in pairs):.2f} s")
+    print(f"the bare script takes {median(bare_s for _, bare_s in pairs):.2f} s")
     print(f"profile takes {median(our_s / bare_s for (_, our_s), bare_s in pairs):.2f} times as long")
 
 

@@ -26,6 +26,8 @@ CHATTER = (
 """Patterns for the calls that are not read. They neither launch nor wait, and are over half of all calls."""
 NOT_READY = 600
 """What a query of an event or a stream answers while the GPU is still at work. It is no failure."""
+BLOCKING_STREAM_FLAGS = (1, 3)
+"""CUPTI's flags for a stream that was created without `cudaStreamNonBlocking`, and for the null stream itself."""
 _ERRORS = {
     1: ("CUDA_ERROR_INVALID_VALUE", "cudaErrorInvalidValue"),
     2: ("CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation"),

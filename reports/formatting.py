@@ -93,8 +93,9 @@ def gpu_and_peak(gpu: Gpu) -> str:
 
 
 def machine_line(machine: Machine) -> Text:
-    versions = ", ".join(f"{name} {machine.versions[name]}" for name in ("torch", "nsys") if name in machine.versions)
-    versions += "" if "nsys" in machine.versions else ", traced by kineto"
+    tracers = [name for name in ("nsys", "cupti") if name in machine.versions]
+    versions = ", ".join(f"{name} {machine.versions[name]}" for name in ("torch", *tracers) if name in machine.versions)
+    versions += "" if tracers else ", traced by kineto"
     if machine.gpu is None:
         return plain(f"CPU run: these are host times at a small size, and say nothing of a GPU ({versions})", "yellow")
     return plain(f"{gpu_and_peak(machine.gpu)} ({versions})", "bold")

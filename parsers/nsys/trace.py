@@ -7,7 +7,7 @@ from sqlite3 import Connection
 import numpy as np
 import pandas as pd
 
-from profharness.parsers.cuda_api import error_name, plain_name, role_of
+from profharness.parsers.cuda_api import BLOCKING_STREAM_FLAGS, error_name, plain_name, role_of
 from profharness.parsers.frames import categorical, launch_times, sorted_frame
 from profharness.parsers.nsys.activity import Activity, Columns, begin_reading, has_error_codes
 from profharness.parsers.nsys.gpus import gpu_ids, read_gpu
@@ -21,7 +21,6 @@ _SYNCS = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"
 # Only a stream wait names both a stream and an event. syncType is not to be trusted: 2026.1 mislabels it.
 _STREAM_WAIT = "streamId != 0xFFFFFFFF and eventId != 0xFFFFFFFF"
 _LOSS = re.compile(r"not all|dropped|\blost\b|incomplete", re.IGNORECASE)
-_BLOCKING_STREAM = "1, 3"  # created without cudaStreamNonBlocking, and the null stream itself
 
 
 def read_trace(path: Path, *, shapes: bool = False) -> Trace:
@@ -98,7 +97,7 @@ def _blocking_streams(db: Connection) -> frozenset[tuple[int, int]]:
     if not {"hwId", "vmId", "processId", "flag"} <= columns_of(db, table):
         return frozenset()
     process = "(hwId << 32) + (vmId << 24) + processId"
-    return frozenset(db.execute(f"select {process}, streamId from {table} where flag in ({_BLOCKING_STREAM})"))
+    return frozenset(db.execute(f"select {process}, streamId from {table} where flag in {BLOCKING_STREAM_FLAGS}"))
 
 
 def _warnings(db: Connection) -> tuple[str, ...]:

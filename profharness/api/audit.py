@@ -60,7 +60,7 @@ def audit(
         hint = f": try `audit -- python {command[0]}`" if command[0].endswith(".py") else ""
         raise UsageError(f"{command[0]} is not a program that can be run{hint}")
     tracer = NsysTracing(None if nsys is None else os.fspath(nsys))
-    versions = {"profharness": __version__, **tracer.versions()}
+    versions = {"profharness": __version__, tracer.name: tracer.tool.version}
     recording = folder.begin(
         output, "audit", Machine(device="cpu", cpu=cpu_name(), versions=versions), cases=[], audit=Audit()
     )

@@ -38,6 +38,7 @@ def selftest(
     output: os.PathLike[str] | None,
     nsys: os.PathLike[str] | None,
     listener: Callable[[Message], None],
+    tracer: str = "nsys",
 ) -> Selftest:
     """Profile every planted fault and honest workload that this machine can run, and return the score."""
     machine, _ = plan(Request(targets=[], device=device), STARTUP_S)
@@ -50,7 +51,9 @@ def selftest(
     planted = [name for plant in plants for name in plant.workloads if name not in last]
     # A CPU's times are seldom precise, and none of its plants needs them to be.
     precision_percent = 0.5 if machine.gpu else 5
-    run = partial(profile, device=device, nsys=nsys, precision_percent=precision_percent, _listener=listener)
+    run = partial(
+        profile, device=device, nsys=nsys, tracer=tracer, precision_percent=precision_percent, _listener=listener
+    )
     folder = run(*_targets([*HONEST, *(HONEST_ON_GPU if machine.gpu else ()), *planted]), output=output).path
     if last:
         run(*_targets(last), output=folder, resume=True, jobs=1)

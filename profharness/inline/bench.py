@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from profharness.inline.measuring import measure, spec_for, tracer_name
+from profharness.inline.measuring import current_device, measure, spec_for, tracer_name
 from profharness.model.errors import unknown_name
 from profharness.model.judged.result import CaseResult
 from profharness.model.request.spec import Sampling
@@ -61,15 +61,16 @@ def do_bench(
 
     step = Step(fn, reset=clear, io_bytes=io_bytes)
     spec = spec_for(getattr(fn, "__name__", "fn"), step, "", "", l2, waive or {})
+    tracer = tracer_name(current_device())
     case = measure(spec, step, Sampling(max_time_s=max(rep, 1) / 1e3))
     if told := findings_as_text(
         finding for finding in case.findings if finding.severity != "note" and not finding.waived
     ):
-        warnings.warn(f"the measurement is {case.verdict} (traced by {tracer_name()})\n{told}", MeasurementWarning, 2)
+        warnings.warn(f"the measurement is {case.verdict} (traced by {tracer})\n{told}", MeasurementWarning, 2)
 
     def tagged(value: float) -> Milliseconds:
         result = Milliseconds(value)
-        result.case, result.tracer = case, tracer_name()
+        result.case, result.tracer = case, tracer
         return result
 
     times = np.array(case.samples_us) / 1e3

@@ -1,4 +1,4 @@
-"""One case measured and judged in this process, with torch.profiler as the tracer."""
+"""One case measured and judged in this process. The tracer is CUPTI if that can be had, or else kineto."""
 
 import gc
 import os
@@ -18,21 +18,21 @@ from profharness.measure.procedure import measure_case
 from profharness.measure.stages.build import WorkerContext
 from profharness.measure.step.inputs import Inputs
 from profharness.measure.timing.calibration import calibrated_capture
-from profharness.measure.tracers.kineto import KinetoRecorder
+from profharness.measure.tracers import RECORDERS, cupti
 from profharness.measure.tracers.nsys import NsysRecorder
 from profharness.model.errors import SetupError, unknown_name
 from profharness.model.judged.finding import checked_waivers
 from profharness.model.judged.result import CaseResult, Tolerances
-from profharness.model.protocol.messages import KINETO_FILE
+from profharness.model.protocol.messages import CUPTI_FILE, KINETO_FILE
 from profharness.model.request.spec import AS_IS, PASSES, CaseSpec, Sampling, TracerName
 from profharness.model.stored.evidence import Case
 from profharness.model.stored.run import Machine, Run, WorkerRecord
 from profharness.model.workload import Call, Step
-from profharness.parsers.kineto.clean import clean_trace
-from profharness.parsers.kineto.trace import read_trace
 from profharness.tools.processes import scratch_folder
+from profharness.tools.tracers import tracer_named
 
-_NSYS_CAUSE = "nsys is tracing this process, so torch.profiler cannot."
+_NSYS_CAUSE = "nsys is tracing this process, so no other tracer can."
+_RAW_TRACES = {"kineto": KINETO_FILE, "cupti": CUPTI_FILE}
 
 
 def current_device() -> torch.device:
@@ -45,12 +45,13 @@ def machine_of(device: torch.device) -> Machine:
 
 
 def _under_nsys() -> bool:
-    """nsys and torch.profiler cannot both hold CUPTI, and nsys's trace exists only once this process has ended."""
+    """A process can have only one tracer, and nsys's trace exists only once this process has ended."""
     return "NSYS_PROFILING_SESSION_ID" in os.environ
 
 
-def tracer_name() -> TracerName:
-    return "nsys" if _under_nsys() else "kineto"
+def tracer_name(device: torch.device) -> TracerName:
+    """Return the tracer that a measurement on this device would have now."""
+    return "nsys" if _under_nsys() else "cupti" if cupti.is_available(device) else "kineto"
 
 
 class _UsersNsys(NsysRecorder):
@@ -127,25 +128,30 @@ class InProcessWorker:
 
     context: WorkerContext
     scratch: Path
+    tracer: TracerName
 
     @staticmethod
     @contextmanager
-    def open(device: torch.device, sampling: Sampling) -> Iterator["InProcessWorker"]:
+    def open(device: torch.device, sampling: Sampling, *, is_stored: bool) -> Iterator["InProcessWorker"]:
+        """A stored run has one tracer. That is kineto, since any test of a suite may make CUPTI unavailable."""
+        tracer = "kineto" if is_stored and not _under_nsys() else tracer_name(device)
         gc.freeze()  # the collections between samples then pass over the user's objects
         try:
             with scratch_folder() as scratch:
-                recorder = _UsersNsys(device) if _under_nsys() else KinetoRecorder(device, scratch)
-                yield InProcessWorker(WorkerContext.open(secrets.token_hex(4), device, recorder, sampling), scratch)
+                recorder = _UsersNsys(device) if tracer == "nsys" else RECORDERS[tracer](device, scratch)
+                context = WorkerContext.open(secrets.token_hex(4), device, recorder, sampling)
+                yield InProcessWorker(context, scratch, tracer)
         finally:
             gc.unfreeze()
 
     def measurement(self, case: Case, calibration_us: list[float], trace_file: Path | None) -> Measurement:
         """Read the trace once the capture has ended. A cleaned copy goes to `trace_file`, if that is given."""
         run_id, trace = self.context.run_id, None
-        if not _under_nsys():
+        if self.tracer != "nsys":
+            tracer = tracer_named(self.tracer)
             if trace_file:
-                clean_trace(self.scratch / KINETO_FILE, trace_file)
-            trace = read_trace(trace_file or self.scratch / KINETO_FILE)
+                tracer.clean(self.scratch, trace_file)
+            trace = tracer.read(trace_file or self.scratch / _RAW_TRACES[self.tracer], shapes=True)
         run = Run(id=run_id, created="", machine=machine_of(self.context.timer.device), cases=[])
         worker = WorkerRecord(number=1, calibration_us=calibration_us, run_id=run_id)
         return Measurement(case, worker, Judge(run, worker, trace, Tolerances()))
@@ -172,7 +178,8 @@ def record(
 def _record_once(
     spec: CaseSpec, workload: Call | Step, sampling: Sampling, device: torch.device, trace_file: Path | None
 ) -> Measurement:
-    with _leaving_as_found(workload, device), InProcessWorker.open(device, sampling) as worker:
+    is_stored = trace_file is not None
+    with _leaving_as_found(workload, device), InProcessWorker.open(device, sampling, is_stored=is_stored) as worker:
         context = worker.context
         allocated = context.timer.allocated_bytes()
         prepared = measure_case(spec, workload, context, allocated_by_others=allocated, alone=True)

@@ -87,7 +87,7 @@ def gpu_benchmark(request: pytest.FixtureRequest) -> Callable[..., "CaseResult"]
         gpu = machine_of(current_device()).gpu
         row = {
             "group": group or request.node.originalname,
-            "source": f"{gpu.name if gpu else 'CPU'}, traced by {tracer_name()}",
+            "source": f"{gpu.name if gpu else 'CPU'}, traced by {tracer_name(current_device())}",
             "case": case.model_dump_json(),
         }
         request.node.user_properties.append((_PROPERTY, row))  # this way it comes back from an xdist worker too

@@ -95,7 +95,7 @@ def versus(
     return VersusResult(
         path="",
         run_id=secrets.token_hex(4),
-        tracer=tracer_name(),
+        tracer=tracer_name(device),
         machine=machine_of(device),
         tolerances=Tolerances(),
         cases=with_speedups(cases),

@@ -338,3 +338,13 @@ def replaced_kernels() -> set[str]:
     """Return ATen's kernels for real tensors that Python code has registered, such as `aten/equal/CPU`."""
     keys = ("/CPU", "/CUDA", "/Autograd", "/AutogradCPU", "/AutogradCUDA", "/CompositeExplicitAutograd")
     return {name for name in torch.library._impls if name.startswith("aten/") and name.endswith(keys)}
+
+
+def is_profiling() -> bool:
+    """Return whether torch.profiler is recording in this thread."""
+    return bool(torch._C._autograd._profiler_enabled())
+
+
+def demangled(symbol: str) -> str:
+    """Return a C++ symbol as it was written in the source. Any other name stays as it is."""
+    return str(torch._C._demangle(symbol)) if symbol.startswith("_Z") else symbol

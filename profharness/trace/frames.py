@@ -57,6 +57,8 @@ class Trace:
     tracer_version: str | None = None
     warnings: tuple[str, ...] = ()
     """What the tracer itself said of events that it may have lost."""
+    dropped_records: int = 0
+    """How many records the tracer had no room for. Any step may lack some."""
     failed_calls: tuple[FailedCall, ...] | None = None
     """Sorted by process and start. It is None if the tracer does not record error codes."""
     has_driver_calls: bool = True

@@ -138,3 +138,13 @@ def test_active_modes_and_replaced_kernels_are_seen():
     library.impl("equal", lambda *_: True, "AutogradCUDA")
     assert internals.replaced_kernels() - before == {"aten/equal/AutogradCUDA"}
     library._destroy()
+
+
+def test_only_a_mangled_name_is_demangled():
+    assert [internals.demangled(name) for name in ("_Z3addPfi", "f")] == ["add(float*, int)", "f"]
+
+
+def test_a_profiler_at_work_is_noticed():
+    with torch.autograd.profiler.profile():
+        assert internals.is_profiling()
+    assert not internals.is_profiling()

@@ -197,8 +197,21 @@ def _complete_windows(context: Context) -> list[Window]:
     return [window for window, lost in zip(context.windows, context.lost_records, strict=True) if not lost]
 
 
+def _missing_activity_of_case(context: Context) -> Iterator[Finding]:
+    if dropped := _timeline(context).trace.dropped_records:
+        yield Finding.of(
+            MissingActivity,
+            evidence=f"The tracer dropped {plural(dropped, 'record')} in this process, and any step may lack some.",
+            cause="The tracer had no room for them.",
+            remedy="Trace it again, with fewer cases at a time.",
+            numbers={"missing": dropped},
+        )
+    elif not _replays_empty_graph(context):
+        yield from missing_activity(context.lost_records)
+
+
 _RULES: dict[type[FindingKind], Callable[[Context], Iterator[Finding]]] = {
-    MissingActivity: lambda context: missing_activity([] if _replays_empty_graph(context) else context.lost_records),
+    MissingActivity: _missing_activity_of_case,
     EmptyStep: _empty_step_of_case,
     EscapedWork: lambda context: escaped_work(context.windows, context.escaped, _timeline(context)),
     ForeignWork: lambda context: foreign_work(context.windows, _timeline(context)),

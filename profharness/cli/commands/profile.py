@@ -25,7 +25,7 @@ class ProfileFlags:
     processes: Annotated[
         int | None, Option(metavar="N", help="Measure each case in N processes, for a surer interval. [default: 1]")
     ] = None
-    tracer: Annotated[str, options.word(help="nsys, or kineto (torch.profiler) where nsys cannot be had.")] = "nsys"
+    tracer: Annotated[str, options.word(help="nsys, cupti (quicker, on a GPU) or kineto (torch.profiler).")] = "nsys"
     device: options.Device = "auto"
     gpus: Annotated[str | None, options.word(metavar="all|0,2", help="Run a worker on each of these GPUs.")] = None
     jobs: Annotated[

@@ -1,3 +1,5 @@
+from typing import Annotated
+
 from typer import Exit
 
 from profharness.cli import options
@@ -8,6 +10,7 @@ def command(
     output: options.Output = None,
     nsys: options.NsysPath = None,
     form: options.TableOrJsonOption = "table",
+    tracer: Annotated[str, options.word(help="nsys, or cupti on a GPU.")] = "nsys",
 ) -> None:
     """Run planted faults and their clean twins on this machine. Exits 1 on a miss or a false alarm."""
     from profharness.api.selftest import selftest
@@ -16,7 +19,7 @@ def command(
     from profharness.reports.terminal.selftest import render_selftest
 
     with progress(with_machine=form == "table") as listener:
-        score = selftest(device, output, nsys, listener)
+        score = selftest(device, output, nsys, listener, tracer)
     if form == "json":
         print(score.model_dump_json(indent=2))
     else:

@@ -78,7 +78,7 @@ class _TracedCalls:
     def __init__(self, spec: CaseSpec, first: Callable[[], Any], device: torch.device, stack: ExitStack) -> None:
         self._spec, self._on_gpu = spec, device.type == "cuda"
         self._health = InputHealth(dict(captured_tensors(first)))
-        self._worker = stack.enter_context(InProcessWorker.open(device, Sampling()))
+        self._worker = stack.enter_context(InProcessWorker.open(device, Sampling(), is_stored=True))
         context = self._worker.context
         self._timer, self._range = context.timer, nvtx_names.step_range(context.run_id, spec.id)
         self._observer = Observer(context.timer, context.monitor)

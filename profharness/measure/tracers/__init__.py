@@ -7,6 +7,7 @@ from typing import Protocol
 
 import torch
 
+from profharness.measure.tracers.cupti import CuptiRecorder
 from profharness.measure.tracers.kineto import KinetoRecorder
 from profharness.measure.tracers.nsys import NsysRecorder
 from profharness.model.request.spec import TracerName
@@ -26,5 +27,6 @@ class Recorder(Protocol):
 RECORDERS: dict[TracerName, Callable[[torch.device, Path], Recorder]] = {
     "nsys": lambda device, folder: NsysRecorder(device),
     "kineto": KinetoRecorder,
+    "cupti": CuptiRecorder,
 }
 """Each takes the device, and a folder in which it may leave its raw trace."""

@@ -14,7 +14,7 @@ AS_IS = "as-is"
 FEWEST_SAMPLES, MOST_MIN_SAMPLES = 5, 10_000
 
 Pass = Literal["inference", "forward", "backward", "train", "step"]
-TracerName = Literal["nsys", "kineto"]
+TracerName = Literal["nsys", "kineto", "cupti"]
 L2 = Literal["cold", "warm"]
 
 

@@ -30,7 +30,7 @@ class WorkerOptions:
 
     def with_tracer_version(self, machine: Machine) -> Machine:
         """Return the machine with the tracer among its versions. Raise if the tracer is not installed."""
-        return machine.model_copy(update={"versions": machine.versions | self.tracer.versions()})
+        return machine.model_copy(update={"versions": machine.versions | self.tracer.versions(machine)})
 
 
 class Lost(Exception):

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from profharness.model.errors import unknown_name
 from profharness.model.request.spec import TracerName
+from profharness.model.stored.run import Machine
+from profharness.tools.tracers.cupti import CuptiTracing
 from profharness.tools.tracers.kineto import KinetoTracing
 from profharness.tools.tracers.nsys import NsysTracing
 
@@ -28,8 +30,8 @@ class Tracer(Protocol):
     def __init__(self, tool_path: str | None = None) -> None:
         """Note where the user said that the tool is. It is not looked for yet, since reading needs no tool."""
 
-    def versions(self) -> dict[str, str]:
-        """Find the tool, and return the versions to store with the run. Raise if it is missing."""
+    def versions(self, machine: Machine) -> dict[str, str]:
+        """Find the tool, and return the versions to store with the run. Raise if it cannot trace on this machine."""
 
     def wrap(self, command: list[str], scratch: Path, *, cuda: bool) -> list[str]:
         """Return the command that runs a worker under this tracer, with its raw files in `scratch`."""
@@ -44,6 +46,7 @@ class Tracer(Protocol):
 TRACERS: dict[str, type[Tracer]] = {
     NsysTracing.name: NsysTracing,
     KinetoTracing.name: KinetoTracing,
+    CuptiTracing.name: CuptiTracing,
 }
 
 

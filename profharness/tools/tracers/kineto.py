@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from profharness.model.protocol.messages import KINETO_FILE
 from profharness.model.request.spec import TracerName
+from profharness.model.stored.run import Machine
 
 if TYPE_CHECKING:
     from profharness.trace.frames import Trace
@@ -18,7 +19,7 @@ class KinetoTracing:
     def __init__(self, tool_path: str | None = None) -> None:
         """Ignore `tool_path`, since kineto is a part of torch."""
 
-    def versions(self) -> dict[str, str]:
+    def versions(self, machine: Machine) -> dict[str, str]:
         return {}
 
     def wrap(self, command: list[str], scratch: Path, *, cuda: bool) -> list[str]:

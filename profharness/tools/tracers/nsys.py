@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from profharness.model.errors import UsageError
 from profharness.model.request.spec import TracerName
+from profharness.model.stored.run import Machine
 from profharness.tools.nsys import Nsys, find_nsys
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class NsysTracing:
         """The nsys program. It is looked for on first use, which on a cluster happens on the node."""
         return find_nsys(self._tool_path)
 
-    def versions(self) -> dict[str, str]:
+    def versions(self, machine: Machine) -> dict[str, str]:
         return {self.name: self.tool.version}
 
     def wrap(self, command: list[str], scratch: Path, *, cuda: bool) -> list[str]:
