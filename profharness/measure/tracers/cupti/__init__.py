@@ -13,7 +13,7 @@ import torch
 from profharness.measure import internals
 from profharness.model.errors import SetupError
 from profharness.model.protocol.messages import CUPTI_FILE
-from profharness.tools.tracers.cupti import bindings_version
+from profharness.tools.cupti import bindings_version
 
 _THREAD_MASK = 0xFFFFFFFF  # CUPTI keeps this much of `pthread_self()`
 
