@@ -1,8 +1,11 @@
 """What a validated case costs and how well it repeats, beside do_bench and nsys by hand. Needs a GPU.
 
-python benchmarks/speed.py [--large]
+python benchmarks/speed.py [--large] [--processes N]
+
+With --processes, only the repeatability is measured.
 """
 
+import argparse
 import itertools
 import json
 import subprocess
@@ -16,20 +19,24 @@ import numpy as np
 import profharness as ph
 from profharness.tools.nsys import find_nsys
 
-ROWS, COLUMNS = [2**power for power in range(4, 14)], [768, 1024, 2048, 4096, 8192]
-LARGE = sys.argv[1:] == ["--large"]
-if LARGE:
-    ROWS, COLUMNS = [2048 * times for times in range(1, 11)], [4096, 5120, 8192, 11008, 14336]
-SIZES = list(itertools.product(ROWS, COLUMNS))
+SMALL = [2**power for power in range(4, 14)], [768, 1024, 2048, 4096, 8192]
+LARGE = [2048 * times for times in range(1, 11)], [4096, 5120, 8192, 11008, 14336]
 ORDERS = (1, -1, 1)
+TINY_US = 25  # below this, the gaps between kernels differ too much between processes, so the kernel sum must repeat
+
+
+@ph.workload(executors="eager")
+def silu_mul(device, rows=1, columns=1, fixed=False):
+    from profharness import workloads
+
+    call = workloads.silu_mul(device, rows, columns)
+    return ph.Call(call.fn, *call.args, fixed_inputs=fixed)
 
 
 def peer(sizes):
     """Runs in a fresh process. Prints the seconds of each do_bench call, and its median in us."""
     import torch
     from triton.testing import do_bench
-
-    from profharness.workloads import silu_mul
 
     def one(rows, columns):
         call, start = silu_mul(torch.device("cuda"), rows, columns), time.perf_counter()
@@ -42,23 +49,27 @@ def peer(sizes):
     print(json.dumps([one(*size) for size in sizes]))
 
 
-def timed(action):
+def peer_command(sizes):
+    return [sys.executable, __file__, "--peer", json.dumps(sizes)]
+
+
+def sweep(folder, grid, order=1, fixed=False, processes=1):
+    """Return the cases in the grid's order, and the seconds for each, start-up aside."""
+    params = {"rows": grid[0][::order], "columns": grid[1][::order], "fixed": [fixed]}
     start = time.perf_counter()
-    return action(), time.perf_counter() - start
+    cases = ph.profile(__file__, params=params, processes=processes, output=folder).cases[::order]
+    seconds, workers = time.perf_counter() - start, ph.load(folder).run.workers
+    assert {case.verdict for case in cases} == {"valid"}, [case for case in cases if case.verdict != "valid"]
+    print(f"A sweep{' with fixed inputs' * fixed} took {seconds:.1f} s. Its first worker: {workers[0].seconds}")
+    return cases, (seconds - sum(worker.seconds["start-up"] for worker in workers)) / len(cases)
 
 
-def sweep(folder, rows, columns, **options):
-    result = ph.profile(
-        "silu_mul", executors="eager", params={"rows": rows, "columns": columns}, output=folder, **options
-    )
-    return {(int(case.params["rows"]), int(case.params["columns"])): case for case in result.cases}
-
-
-def by_hand(folder, size):
-    nsys, report = find_nsys().path, folder / "by-hand.nsys-rep"
+def by_hand_s(folder, size):
+    nsys, report, start = find_nsys().path, folder / "by-hand.nsys-rep", time.perf_counter()
     trace = [nsys, "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none", "-o", report]
-    subprocess.run([*trace, sys.executable, __file__, json.dumps([size])], check=True, capture_output=True)
+    subprocess.run([*trace, *peer_command([size])], check=True, capture_output=True)
     subprocess.run([nsys, "stats", "-r", "cuda_gpu_kern_sum", report], check=True, capture_output=True)
+    return time.perf_counter() - start
 
 
 def repeatability(name, medians):
@@ -69,36 +80,51 @@ def repeatability(name, medians):
     print(f"the range is {np.median(percent):.2f}% in the median case and {percent.max():.2f}% at worst")
 
 
-def main(folder):
-    _, planning_s = timed(lambda: sweep(None, ROWS, COLUMNS, dry_run=True))
-    ours, kernel_sums, theirs, our_s, their_s = [], [], [], [], []
-    for index, order in enumerate(ORDERS):
-        run = folder / str(index)
-        cases, seconds = timed(lambda run=run, order=order: sweep(run, ROWS[::order], COLUMNS[::order]))
-        assert {case.verdict for case in cases.values()} == {"valid"}
-        workers = ph.load(run).run.workers
-        print(f"sweep {index + 1}: {seconds:.1f} s in all, {workers[0].seconds}")
-        our_s.append((seconds - planning_s - sum(worker.seconds["start-up"] for worker in workers)) / len(SIZES))
-        ours.append([cases[size].time_us for size in SIZES])
-        calls = json.loads(subprocess.check_output([sys.executable, __file__, json.dumps(SIZES[::order])]))[::order]
-        their_s.append(np.mean([seconds for seconds, _ in calls]))
-        theirs.append([us for _, us in calls])
-        kernel_sums.append([cases[size].kernel_sum_us for size in SIZES])
-        print(f"a case took {our_s[-1]:.3f} s, and a do_bench call {their_s[-1]:.3f} s")
-    _, by_hand_s = timed(lambda: by_hand(folder, SIZES[25]))
-    case_s, call_s = np.median(our_s), np.median(their_s)
-    print(
-        f"A validated case costs {case_s:.3f} s: {case_s / call_s:.2f} times a do_bench call ({call_s:.3f} s),", end=" "
+def report_repeatability(folder, sweeps):
+    import pandas as pd  # a worker imports this file too, and has no need of it
+
+    times, sums = (
+        np.array([[getattr(case, name) for case in cases] for cases in sweeps]) for name in ("time_us", "kernel_sum_us")
     )
-    print(f"and {case_s / by_hand_s:.3f} times nsys and nsys stats by hand ({by_hand_s:.1f} s)")
-    repeatability("profharness, in both orders", ours)
-    repeatability("its kernel sum", kernel_sums)
-    repeatability("do_bench, in both orders", theirs)
+    repeatability("GPU time", times)
+    repeatability("kernel sum", sums)
+    repeatability(f"GPU time from {TINY_US} us up, else kernel sum", np.where(times[0] < TINY_US, sums, times))
+    pairs = itertools.combinations((folder / str(index) for index in range(len(sweeps))), 2)
+    changes = pd.concat([ph.compare(before, after).to_dataframe() for before, after in pairs])
+    same = (changes["ratio_low"] <= 1) & (changes["ratio_high"] >= 1)
+    print(f"Between two sweeps, the interval of a case's ratio includes 1 in {same.sum()} of {len(same)} pairs")
+
+
+def main(folder, grid, processes):
+    if processes > 1:
+        runs = (sweep(folder / str(index), grid, order, processes=processes) for index, order in enumerate(ORDERS))
+        report_repeatability(folder, [cases for cases, _ in runs])
+        return
+    sizes, ours, theirs = list(itertools.product(*grid)), [], []
+    for index, order in enumerate(ORDERS):
+        ours.append(sweep(folder / str(index), grid, order))
+        theirs.append(np.array(json.loads(subprocess.check_output(peer_command(sizes[::order])))[::order]))
+    case_s, call_s = np.median([seconds for _, seconds in ours]), np.median([calls[:, 0].mean() for calls in theirs])
+    print(f"A validated case costs {case_s:.3f} s. That is:")
+    for name, other_s in {
+        "a case with fixed inputs": sweep(folder / "fixed", grid, fixed=True)[1],
+        "a do_bench call": call_s,
+        "nsys and nsys stats by hand": by_hand_s(folder, sizes[25]),
+    }.items():
+        print(f"  {case_s / other_s:.2f} times {name} ({other_s:.3f} s)")
+    report_repeatability(folder, [cases for cases, _ in ours])
+    repeatability("do_bench", [calls[:, 1] for calls in theirs])
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] and not LARGE:
-        peer(json.loads(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--large", action="store_true")
+    parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--keep", type=Path, help="a new folder for the runs")
+    parser.add_argument("--peer", type=json.loads, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.peer:
+        peer(options.peer)
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            main(Path(scratch))
+            main(options.keep or Path(scratch), LARGE if options.large else SMALL, options.processes)

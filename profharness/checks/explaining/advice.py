@@ -37,6 +37,7 @@ def _fuse(context: Context, figures: Figures, pieces: Sequence[Piece]) -> Iterat
     fused_us = sum(max(piece.time_us for piece in chain) for chain in chains)
     if len(chains[0]) == len(pieces) and figures.peak_percent and figures.time_us:
         fused_us = max(fused_us, figures.time_us * figures.peak_percent / 100)
+    overlap_us = max((figures.kernel_sum_us or 0) - (figures.busy_us or 0), 0)  # on other streams, and so won already
     times: Counter[str] = Counter()
     for piece in (piece for chain in chains for piece in chain if piece.operator.startswith("aten::")):
         times[piece.operator] += round(1e3 * piece.time_us)
@@ -45,7 +46,7 @@ def _fuse(context: Context, figures: Figures, pieces: Sequence[Piece]) -> Iterat
         id="fuse",
         text=f"Fuse the pointwise operators and reductions, as torch.compile does. {sum(map(len, chains))} kernels in "
         f"{plural(len(chains), 'chain')} take {duration(total_us)}{mostly}.",
-        gain_us=total_us - fused_us,
+        gain_us=total_us - overlap_us - fused_us,
         clock="GPU",
     )
 

@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from profharness.cli import options
-from profharness.model.errors import UsageError
 
 
 def command(
@@ -26,12 +25,7 @@ def command(
     from profharness.model.judged.trace_view import TraceView
     from profharness.reports.terminal.explanation import render_explained
     from profharness.reports.terminal.trace_view import render_view
-    from profharness.store.external import is_trace
-    from profharness.store.folder import load
 
-    if not cases and not is_trace(run):
-        load(run)
-        raise UsageError(f"{run} is a run: name one or two of its cases")
     explained = explain(run, cases or (), executor or (), nsys=nsys)
     if form == "json":
         print(explained.model_dump_json(indent=2))

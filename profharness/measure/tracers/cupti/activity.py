@@ -30,6 +30,9 @@ _LAYOUTS = {
     Kind.SYNCHRONIZATION: cupti.activity_synchronization2_dtype,
     Kind.STREAM: cupti.activity_stream_dtype,
 }
+# torch makes these calls several times for each launch. They would be four fifths of all records, and slow the host.
+_UNWANTED_RUNTIME_CALLS = ("cudaGetDevice_v3020", "cudaGetLastError_v3020")
+_UNWANTED_DRIVER_CALLS = ("cuDevicePrimaryCtxGetState",)
 _BUFFER_BYTES = 4 << 20  # about 50,000 records, so that a step is seldom interrupted for a new buffer
 _LIBRARY = CDLL(f"libcupti.so.{str(torch.version.cuda).partition('.')[0]}")  # torch has loaded it
 
@@ -106,6 +109,10 @@ def _attach() -> None:
     cupti.activity_set_attribute(cupti.ActivityAttribute.ATTR_ZEROED_OUT_BUFFER, addressof(size), addressof(is_zeroed))
     for kind in _LAYOUTS:
         cupti.activity_enable_and_dump(kind)  # which also lists the streams that exist already
+    for name in _UNWANTED_RUNTIME_CALLS:
+        cupti.activity_enable_runtime_api(cupti.runtime_api_trace_cbid[name], 0)
+    for name in _UNWANTED_DRIVER_CALLS:
+        cupti.activity_enable_driver_api(cupti.driver_api_trace_cbid[name], 0)
 
 
 @contextmanager
