@@ -60,6 +60,6 @@ def _count(run: Run, specs: list[CaseSpec], lane: LocalLane) -> dict[str, tuple[
             process.wait(lane.options.timeout_s * len(specs))
         log = tail(scratch / "ncu.csv", 10 * len(specs) + 1000)
         if len(traffic := ncu.read_traffic(log)) != len(specs):
-            found = f"ncu gave {len(traffic)} results for {len(specs)} cases. {tail(scratch / 'log', 1)}"
-            raise SetupError((ncu.complaint(log) or found).strip().rstrip("."))
+            problem = ncu.complaint(log) or f"ncu gave {len(traffic)} results for {len(specs)} cases"
+            raise SetupError(f"{problem.rstrip('.')}. {tail(scratch / 'log', 1)}".strip().rstrip("."))
     return {spec.id: counts for spec, counts in zip(specs, traffic, strict=True)}

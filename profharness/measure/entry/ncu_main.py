@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from profharness.measure import executors
 from profharness.measure.environment.torch_settings import TorchSettings
 from profharness.measure.stages.build import runner_for
 from profharness.measure.step import loading
@@ -35,6 +36,8 @@ def main() -> None:
     device = torch.device(job.device)
     timer = timer_for(device, NsysRecorder(device))  # ncu heeds the same profiler start and stop
     loading.load_source(job.cases[0].source)
+    for name in filter(executors.is_registered, {spec.executor for spec in job.cases}):
+        executors.choose(name)[0].missing(device)  # this imports its libraries in the way that they need
     defaults = TorchSettings()
     for spec in job.cases:
         defaults.apply()

@@ -1,5 +1,6 @@
 """The worker's entry point. It sets up the log and the journal before the slow import of torch."""
 
+import ctypes
 import faulthandler
 import gc
 import os
@@ -90,5 +91,8 @@ def main() -> None:
         exit_if_forked(error)
         print(describe(error), file=sys.stderr)
         status = 1
-    # A normal exit would wait for the workload's threads, and take a second to tear down. Nothing is buffered.
+    # Python's own exit would wait for the workload's threads, and take a second to tear down. Nothing is buffered.
+    # But nsys saves an open capture in an exit handler of C's. PyDLL keeps Python's threads still while those run.
+    if status == 0 and task.tracer == "nsys" and task.device != "cpu":
+        ctypes.PyDLL(None).exit(0)
     os._exit(status)

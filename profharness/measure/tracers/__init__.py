@@ -9,7 +9,7 @@ import torch
 
 from profharness.measure.tracers.cupti import CuptiRecorder
 from profharness.measure.tracers.kineto import KinetoRecorder
-from profharness.measure.tracers.nsys import NsysRecorder
+from profharness.measure.tracers.nsys import WorkersNsys
 from profharness.model.request.spec import TracerName
 
 
@@ -25,7 +25,7 @@ class Recorder(Protocol):
 
 
 RECORDERS: dict[TracerName, Callable[[torch.device, Path], Recorder]] = {
-    "nsys": lambda device, folder: NsysRecorder(device),
+    "nsys": lambda device, folder: WorkersNsys(device),
     "kineto": KinetoRecorder,
     "cupti": CuptiRecorder,
 }
