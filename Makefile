@@ -15,7 +15,8 @@ GPU_EXTRA := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=
 
 # Measuring installs only what it needs, and EXTRAS. Any other target installs everything, which then serves them all.
 MODELS := $(filter llama% huggingface% timm% torchbench%,$(WORKLOAD))
-MEASURING := nsys thunder $(GPU_EXTRA) $(if $(MODELS),models) $(if $(findstring --ray,$(ARGS)),ray)
+MEASURING := nsys thunder $(GPU_EXTRA) $(if $(MODELS),models) $(if $(findstring --ray,$(ARGS)),ray) \
+	$(if $(findstring cupti,$(ARGS)),cupti)
 JUDGING_ONLY := $(and $(RUN),$(MAKECMDGOALS),$(if $(filter-out gate,$(MAKECMDGOALS)),,yes))
 COMMA := ,
 ifneq ($(wildcard $(VENV)/installed)$(filter-out profile gate doctor,$(MAKECMDGOALS)),)
@@ -114,7 +115,7 @@ firefox: $(ENVIRONMENT)
 	@test -x $(VENV)/firefox/bin/geckodriver || $(FROM_CONDA_FORGE) $(VENV)/firefox firefox geckodriver
 
 nsys: $(ENVIRONMENT)
-	@$(if $(findstring --nsys,$(ARGS))$(findstring kineto,$(ARGS)),true,$(PROFHARNESS) doctor --install-nsys)
+	@$(if $(findstring --nsys,$(ARGS))$(findstring kineto,$(ARGS))$(findstring cupti,$(ARGS)),true,$(PROFHARNESS) doctor --install-nsys)
 
 $(STAMP): pyproject.toml
 	@echo "Setting up $(VENV)$(if $(NEEDED), with the extras $(NEEDED). torch is a download of several GB)." >&2

@@ -4,6 +4,7 @@ python benchmarks/in_process.py
 """
 
 import time
+import warnings
 from functools import partial
 from statistics import median
 
@@ -38,10 +39,11 @@ def launch_us():
         torch.cuda.synchronize()
         return seconds(lambda: [x.neg_() for _ in range(500)]) / 500 * 1e6
 
-    return min(round_us() for _ in range(100))
+    return min(round_us() for _ in range(600))
 
 
 def main():
+    warnings.simplefilter("ignore", ph.MeasurementWarning)  # the large matmul reaches the power limit
     before_us = launch_us()
     first = ph.do_bench(next(steps())[1])
     after_us = launch_us()

@@ -32,6 +32,7 @@ from profharness.tools.processes import scratch_folder
 from profharness.tools.tracers import tracer_named
 
 _NSYS_CAUSE = "nsys is tracing this process, so no other tracer can."
+_CALIBRATION_STEPS = 11  # every call pays for them. Their median is within 0.2 us of that of a worker's 30
 _RAW_TRACES = {"kineto": KINETO_FILE, "cupti": CUPTI_FILE}
 
 
@@ -183,6 +184,6 @@ def _record_once(
         context = worker.context
         allocated = context.timer.allocated_bytes()
         prepared = measure_case(spec, workload, context, allocated_by_others=allocated, alone=True)
-        with calibrated_capture(context.timer, context.run_id) as calibration_us:
+        with calibrated_capture(context.timer, context.run_id, _CALIBRATION_STEPS) as calibration_us:
             case = prepared.finish()
         return worker.measurement(case, calibration_us, trace_file)

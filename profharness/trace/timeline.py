@@ -83,10 +83,11 @@ def lost_records(windows: list[Window]) -> list[int]:
     ]
 
 
-def as_rows(frame: pd.DataFrame) -> Rows:
-    """Return a frame as `Rows`."""
-    codes = {str(name): frame[name].cat.codes for name in frame.select_dtypes("category")}
-    return np.asarray(frame.assign(**codes).to_records(index=False).view(np.ndarray))
+def as_rows(frame: pd.DataFrame, **further: npt.NDArray[Any]) -> Rows:
+    """Return a frame, and any further columns, as `Rows`."""
+    arrays = {str(name): column.array for name, column in frame.items()}
+    columns = {name: np.asarray(getattr(array, "codes", array)) for name, array in arrays.items()} | further
+    return np.rec.fromarrays(list(columns.values()), names=",".join(columns)).view(np.ndarray)
 
 
 class Timeline:
@@ -187,7 +188,7 @@ class Timeline:
             **dict(zip(("wide_low", "wide_high"), slices(ops, "launch", surroundings), strict=True)),
             **dict(zip(("wide_call_low", "wide_call_high"), slices(calls, "start", surroundings), strict=True)),
         }
-        return as_rows(attribute(ops, steps).assign(**columns))
+        return as_rows(attribute(ops, steps), **columns)
 
     def _windows(self, located: Rows) -> list[Window]:
         columns = located.dtype.names or ()
