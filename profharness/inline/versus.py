@@ -12,7 +12,7 @@ from profharness.inline.measuring import current_device, gpu_of, machine_of, mea
 from profharness.measure.step.inputs import Inputs
 from profharness.measure.tracebacks import describe
 from profharness.model.errors import UsageError
-from profharness.model.judged.catalogue.correctness import NOT_COMPUTED, WrongResult
+from profharness.model.judged.catalogue.correctness import NOT_COMPUTED, StaleOutput, WrongResult
 from profharness.model.judged.display.summary import Summary
 from profharness.model.judged.result import CaseResult, Result, Tolerances
 from profharness.model.request.spec import Sampling
@@ -37,6 +37,10 @@ class VersusResult(Result):
     def is_right(self) -> bool | None:
         """Whether the candidate computes what the reference does. It is None if that could not be decided."""
         case = self.candidate
+        if case.verdict != "failed" and any(
+            found.decides and found.is_of(StaleOutput) for found in self.reference.findings
+        ):
+            return None
         if case.verdict == "failed" or any(finding.is_of(*NOT_COMPUTED) for finding in case.findings):
             return False
         return True if case.checks.get(WrongResult.id) == "passed" and case.results_checked != "not checked" else None

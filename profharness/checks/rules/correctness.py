@@ -25,7 +25,9 @@ _DRAW_REMEDY = "If the arguments must have some structure, pass draw= to make ne
 
 def _follows_inputs(context: Context) -> bool:
     freshness = context.evidence.freshness
-    return not (freshness and (freshness.stale or freshness.ignored or freshness.by_address))
+    return not (
+        freshness and (freshness.stale or freshness.ignored or freshness.by_address or freshness.from_earlier_values)
+    )
 
 
 def _wrong_before_timing(context: Context) -> Finding | None:
@@ -178,6 +180,15 @@ def narrow_inputs(context: Context) -> Iterator[Finding]:
                 remedy="If real inputs can be otherwise, handle them and measure again. If not, waive this finding.",
             )
             return
+    for element, accuracy in other.unread.items():
+        if found := describe_wrong(accuracy, tolerance):
+            yield found.finding(
+                NarrowInputs,
+                when=f"With one large value at {element}",
+                cause="The variant leaves that element out of a sum or a mean, so it does only a part of the work. "
+                "A sample is near enough only while the values are all alike.",
+                remedy="Read every element, and measure again. If a sample is meant, waive this finding.",
+            )
 
 
 def stale_output(context: Context) -> Iterator[Finding]:
@@ -203,10 +214,11 @@ def stale_output(context: Context) -> Iterator[Finding]:
             "check that every kernel was launched on the capturing stream.",
             numbers={"stale_results": len(stale)},
         )
-    elif moved := freshness.by_address:
+    elif moved := freshness.by_address or freshness.from_earlier_values:
+        when = "With the same values in new tensors" if freshness.by_address else "Without what the function has kept"
         yield Finding.of(
             StaleOutput,
-            evidence=f"With the same values in new tensors, the {moved[0]} is far from what it was.",
+            evidence=f"{when}, the {moved[0]} is far from what it was.",
             cause="The step keeps something that it computed from a tensor's earlier values, so that work is not "
             "being timed.",
             remedy="Remove the cache. A workload can instead clear it in reset=. If the tensor is a constant that may "

@@ -58,6 +58,16 @@ def cheaper_output(context: Context) -> Iterator[Finding]:
             remedy="Return what eager does. If the caller can use this form, let the reference return it too.",
             numbers={"outputs": len(forms)},
         )
+    elif layouts := context.evidence.output_layouts:
+        name, layout = next(iter(layouts.items()))
+        yield Finding.of(
+            CheaperOutput,
+            severity="note",
+            evidence=f"The {name} {layout}.",
+            cause="The values are the same, but a caller that needs eager's memory layout would pay for a copy.",
+            remedy="If the layout matters, return eager's and measure again.",
+            numbers={"outputs": len(layouts)},
+        )
 
 
 def changed_setting(context: Context) -> Iterator[Finding]:

@@ -1,13 +1,15 @@
 """Eager as the reference, and the values on which it and an executor are compared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from typing import Any
 
 from torch import Tensor
 
 from profharness.measure.internals import without_compiling
+from profharness.measure.probes.traits import Traits, TraitWatch
 from profharness.measure.probes.trial import Results, Trial, run_trial
 from profharness.measure.step.inputs import FIRST_GRADIENT_SEED, Inputs
 from profharness.measure.step.passes import PassRunner
@@ -17,8 +19,9 @@ from profharness.measure.values import Source
 class RemoteFunction(ABC):
     """A `Call`'s function that runs in another process, where neither a mode nor a float64 run can reach it."""
 
-    range_matters: bool
-    """Whether a float out of range would be fatal to it."""
+    traits: Traits
+    layouts: Mapping[str, list[int]]
+    """Those of its outputs, which arrive as contiguous copies."""
     scratch: Sequence[str]
     """The arguments that it writes. Only its output is compared, so a variant may write these or leave them."""
 
@@ -76,6 +79,20 @@ class Reference:
                 stack.enter_context(without_compiling())
                 stack.enter_context(mode)
             return self.trial_of(self.runner, adjust)
+
+    def watched(self, watch: TraitWatch) -> Trial:
+        """Run eager with the watch on the function's own operators, and on none of the harness's."""
+        fn = self.runner.fn
+        if isinstance(fn, RemoteFunction):
+            watch.traits = fn.traits
+            return self.trial()
+
+        def watched_fn(*args: Any, **kwargs: Any) -> Any:
+            with watch:
+                return fn(*args, **kwargs)
+
+        runner = PassRunner(self.inputs, watched_fn, self.runner.pass_name)
+        return replace(self, runner=runner).trial(mode=nullcontext())
 
     def trial_of(self, runner: PassRunner, adjust: Callable[[], object] = lambda: None) -> Trial:
         def start() -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from profharness.measure.probes.reference import Reference
-from profharness.measure.probes.trial import Results, differs_grossly, magnitude, not_close, run_trial
+from profharness.measure.probes.trial import Results, all_identical, differs_grossly, magnitude, not_close, run_trial
 from profharness.measure.step.inputs import Inputs, overwrite, rescale_randomly
 from profharness.measure.step.passes import PassRunner
 from profharness.measure.step.tensors import captured_tensors, identical, is_dense, unbroadcast
@@ -61,8 +61,8 @@ def probe_stale_outputs(
     stale = experiment.stale(first, new, before, after)
     if not (stale or ignored) and _ignores_incoming_gradients(runner, new, after):
         return Freshness(ignored=["the incoming gradient"])
-    if stale or not before or not _is_same(before, after):
-        return Freshness(stale=stale, ignored=[] if stale and _is_same(before, after) else ignored)
+    if stale or not before or not all_identical(before, after):
+        return Freshness(stale=stale, ignored=[] if stale and all_identical(before, after) else ignored)
     if _hands_back_kept_tensor(runner):
         return Freshness(stale=list(before))
     if values.can_use_builder:  # rescaling a sorted list, say, does not change the order of its elements
@@ -84,7 +84,7 @@ def kept_by_address(reference: Reference, values: NewValues) -> list[str]:
     with suppress(Exception):  # the function may need the very tensors that it was built with, or memory may be short
         copied = replace(new, runner=reference.runner.on(reference.inputs.in_new_tensors()), load=None).trial().results
         if far := [name for name in usual if name in copied and differs_grossly(copied[name], usual[name])]:
-            return far if _is_same(usual, new.trial().results) else []
+            return far if all_identical(usual, new.trial().results) else []
     return []
 
 
@@ -103,10 +103,6 @@ def _ignores_incoming_gradients(runner: PassRunner, reference: Reference, result
 def _rescale(inputs: Inputs) -> None:
     inputs.restore()
     rescale_randomly(inputs.perturbable())
-
-
-def _is_same(before: Results, after: Results) -> bool:
-    return before.keys() == after.keys() and all(identical(before[name], after[name]) for name in before)
 
 
 def _ignored_arguments(
@@ -129,7 +125,7 @@ def _ignored_arguments(
     with suppress(RuntimeError, ValueError, AssertionError):  # new values of one may not suit old values of another
         for index in range(len(starts)):
             after = stages[index + 1].trial_of(experiment.runner).results
-            if _is_same(before, after):
+            if all_identical(before, after):
                 suspects.append((index, after))
             before = after
         for index, results in suspects:

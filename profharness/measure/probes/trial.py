@@ -111,11 +111,19 @@ def differs_grossly(result: Tensor | None, reference: Tensor) -> bool:
         return True
     if identical(result, reference):
         return False
-    if reference.is_floating_point() or reference.is_complex():
-        far = ~torch.isclose(upcast(result), upcast(reference), 0, _GROSS_ERROR * magnitude(reference), equal_nan=True)
-    else:
-        far = result != reference
+    far = far_from(result, reference)
     return float(far.count_nonzero()) > _GROSS_SHARE * far.numel()
+
+
+def far_from(result: Tensor, reference: Tensor) -> Tensor:
+    """Return which elements differ by a good part of the reference's magnitude."""
+    if not (reference.is_floating_point() or reference.is_complex()):
+        return result != reference
+    return ~torch.isclose(upcast(result), upcast(reference), 0, _GROSS_ERROR * magnitude(reference), equal_nan=True)
+
+
+def all_identical(before: Results, after: Results) -> bool:
+    return before.keys() == after.keys() and all(identical(before[name], after[name]) for name in before)
 
 
 def is_finite(results: Results) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from profharness.measure.probes.reference import RemoteFunction
+from profharness.measure.probes.traits import Traits
 from profharness.measure.probes.trial import Results
 from profharness.measure.scoring.channel import Channel, Message, Tensors, short_address
 from profharness.measure.scoring.outlines import filled, named_arguments
@@ -41,7 +42,8 @@ class RemoteReference(RemoteFunction):
         self._channel, self._device = channel, device
         self._subject = {"task": task.model_dump(), "tolerance": tolerance.model_dump()}
         self.facts = self._ask({"action": "open"})[0]
-        self.range_matters, self.scratch = self.facts["range_matters"], self.facts["scratch"]
+        self.traits, self.layouts = Traits(**self.facts["traits"]), self.facts["layouts"]
+        self.scratch = self.facts["scratch"]
         self.restores_state = True
         self.before_call: Callable[[], object] = lambda: None
 

@@ -5,13 +5,14 @@ import os
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import torch
 
 from profharness.measure.internals import write_count
 from profharness.measure.probes.accuracy.distances import distance
-from profharness.measure.probes.other_inputs import RangeMatters
+from profharness.measure.probes.traits import TraitWatch, layout_of
 from profharness.measure.probes.trial import sketch, synchronize
 from profharness.measure.scoring.channel import Channel, Message, Tensors
 from profharness.measure.scoring.formats import draw, open_problem
@@ -54,7 +55,7 @@ class _Served:
 
     def _examine(self, asked: ResultTolerance) -> Message:
         """Run the reference a few times, to see that it works, whether it has state and whether the problem is weak."""
-        with RangeMatters() as watch:
+        with TraitWatch() as watch:
             first = self._on_draw(0)
         self._state.keep_only_changed()
         later = self._on_draw(0) if self._state.names else first
@@ -82,7 +83,8 @@ class _Served:
             "state_matters": not all(identical(first[name], later.get(name, first[name])) for name in first),
             "scratch": sorted(self._written),
             "has_cheap_output": self._has_cheap_output,
-            "range_matters": watch.found,
+            "traits": asdict(watch.traits),
+            "layouts": self._layouts,
             "weak_difference": max((found.worst for found in distances), default=0.0) if is_weak else None,
             "is_float32": bool(first) and all(tensor.dtype == torch.float32 for tensor in first.values()),
         }
@@ -101,6 +103,7 @@ class _Served:
             ):
                 self._written.add(name)
         self._outline, outputs = outline_of(output), _tensors(output)
+        self._layouts = {name: layout_of(tensor) for name, tensor in outputs.items()}
         read = {tensor.untyped_storage().data_ptr() for name, tensor in named.items() if name not in self._written}
         self._has_cheap_output = any(
             tensor.untyped_storage().data_ptr() in read or unbroadcast(tensor).numel() < tensor.numel()

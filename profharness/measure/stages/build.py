@@ -14,6 +14,7 @@ from profharness.measure.environment.nvml import Monitor
 from profharness.measure.executors import nvfuser
 from profharness.measure.internals import dynamo_compilations
 from profharness.measure.probes.input_health import InputHealth
+from profharness.measure.probes.kept_state import KeptState
 from profharness.measure.probes.reference import Reference
 from profharness.measure.probes.witness import Witness
 from profharness.measure.step import loading
@@ -76,6 +77,7 @@ class BuiltCase:
     health: InputHealth
     copies_bytes: int = 0
     """The GPU memory that the harness's own copies of the inputs take."""
+    kept: KeptState = field(default_factory=KeptState)
     witness: Witness = field(default_factory=Witness)
     watch: CompileWatch = field(default_factory=CompileWatch)
     while_sampling: CompilerActivity = field(default_factory=CompilerActivity)
@@ -167,7 +169,8 @@ def build_case(spec: CaseSpec, workload: Call | Step, context: WorkerContext) ->
         steps.after_reset = timer.release_lasting_lines
     if spec.l2 == "warm" and spec.pass_name != "backward" and steps.values.source:
         steps.after_reset = partial(timer.rewarm, list(inputs.named.values()), list(inputs.arguments.values()))
-    return BuiltCase(spec, workload, wrapped, runner, context, steps, InputHealth(inputs.named), copies_bytes)
+    kept = KeptState([workload.fn, *inputs.passed.values()] if spec.executor == executors.EAGER.name else ())
+    return BuiltCase(spec, workload, wrapped, runner, context, steps, InputHealth(inputs.named), copies_bytes, kept)
 
 
 def _rebuild(spec: CaseSpec, timer: Timer, seed: int) -> Call:

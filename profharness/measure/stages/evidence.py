@@ -24,6 +24,7 @@ def evidence_of(
     declared = io_bytes.get(case.spec.pass_name) if isinstance(io_bytes, Mapping) else io_bytes
     flops = case.workload.flops
     declared_flops = flops.get(case.spec.pass_name) if isinstance(flops, Mapping) else flops
+    forms = probing.found_by(probes.OUTPUT_FORMS)
     evidence = Evidence(
         format_version=FORMAT_VERSION,
         timing=_timing(case, warmed, untraced, traced),
@@ -42,7 +43,8 @@ def evidence_of(
         checked_steps=probing.found_by(probes.CHECKED_STEPS),
         modified_inputs=probing.found_by(probes.MODIFIED_INPUTS),
         late_outputs=probing.found_by(probes.LATE_OUTPUTS),
-        output_forms=probing.found_by(probes.OUTPUT_FORMS),
+        output_forms=forms.cheaper if forms else None,
+        output_layouts=forms.other_layouts if forms else {},
         changed_settings=probing.found_by(probes.CHANGED_SETTINGS),
         dynamic_shapes=probing.found_by(probes.DYNAMIC_SHAPES),
         is_variant=case.is_variant,

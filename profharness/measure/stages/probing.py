@@ -16,8 +16,9 @@ from profharness.measure.probes.accuracy.comparer import Comparer
 from profharness.measure.probes.dynamic_shapes import probe_dynamic_shapes
 from profharness.measure.probes.gradients import probe_gradients
 from profharness.measure.probes.iobytes import probe_iobytes
+from profharness.measure.probes.kept_state import kept_from_earlier_values
 from profharness.measure.probes.other_inputs import probe_other_inputs
-from profharness.measure.probes.output_forms import probe_output_forms
+from profharness.measure.probes.output_forms import OutputForms, probe_output_forms
 from profharness.measure.probes.reference import Reference
 from profharness.measure.probes.side_effects import probe_late_outputs
 from profharness.measure.probes.stale_outputs import kept_by_address, probe_stale_outputs
@@ -139,7 +140,9 @@ def _stale_outputs(probing: Probing) -> Freshness:
     comparing = probing.comparing
     found = probe_stale_outputs(probing.runner, comparing.reference, probing.values, rebuild if spec.source else None)
     if probing.case.is_reference and not (comparing.unrepeatable or comparing.is_unseeded):
-        return found.model_copy(update={"by_address": kept_by_address(comparing.reference, probing.values)})
+        by_address = kept_by_address(comparing.reference, probing.values)
+        kept = kept_from_earlier_values(probing.case.kept, replace(comparing.reference, once=True), probing.values)
+        return found.model_copy(update={"by_address": by_address, "from_earlier_values": kept})
     return found
 
 
@@ -169,7 +172,7 @@ def _late_outputs(probing: Probing) -> list[str]:
     return probe_late_outputs(probing.runner, probing.values, eager_s=monotonic() - start)
 
 
-def _output_forms(probing: Probing) -> dict[str, str]:
+def _output_forms(probing: Probing) -> OutputForms:
     return probe_output_forms(probing.runner, probing.comparing.reference, probing.written)
 
 

@@ -37,6 +37,7 @@ def warm_up(case: BuiltCase, allocated_by_others: int) -> WarmedUp:
         return _first_iteration_us(case) if steps == 1 else _later_iteration_us(case)
 
     steady = step_until_steady(case.context.turn.warming_up(iteration_us), case.compilations)
+    case.kept.free_replaced()
     peak = _peak_bytes(case) if case.on_gpu else None
     own_peak = None if peak is None else peak - allocated_by_others - case.copies_bytes
     return WarmedUp(steady.steps, steady.end, steady.compile_s, own_peak)

@@ -52,6 +52,10 @@ class Perturbation:
                 self.unstructured.append(name)
             if writer:
                 self._writers[name] = target, writer
+        ones = [name for name in self._writers if _is_all_ones(inputs.snapshot[name])]
+        if len(ones) < len(self._writers):  # they may be a mask, which is none once it is scaled
+            for name in ones:
+                del self._writers[name]
 
     @property
     def arguments(self) -> list[str]:
@@ -64,6 +68,11 @@ class Perturbation:
 
     def forget(self) -> None:
         """The values follow from the seed alone, so nothing is kept."""
+
+
+def _is_all_ones(values: Tensor) -> bool:
+    is_floats = values.is_floating_point() and values.itemsize > 1 and values.numel() > 1
+    return is_floats and bool(values[(0,) * values.ndim] == 1) and bool((values == 1).all())
 
 
 def _compressed_indices(arguments: dict[str, Tensor]) -> set[str]:

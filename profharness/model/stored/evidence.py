@@ -181,6 +181,8 @@ class Evidence(Record):
     """Outputs that were still being written after the step had returned."""
     output_forms: dict[str, str] | None = None
     """Outputs whose form is less work to make than eager's, each with a description of it."""
+    output_layouts: dict[str, str] = {}
+    """Outputs that have other strides than eager's, though eager makes no copy to get its own."""
     changed_settings: dict[str, tuple[str, str]] | None = None
     """Each of torch's global settings that the steps left changed, with its value before and after."""
     dynamic_shapes: list[DynamicShapes] | None = None

@@ -71,6 +71,8 @@ class Freshness(Record):
     """Arguments whose new values changed no result, though the results depend on them."""
     by_address: list[str] = []
     """Results of the workload's own function that are far from those for the same values in new tensors."""
+    from_earlier_values: list[str] = []
+    """Results of the workload's own function that are far from those that it gives once it has kept nothing."""
 
 
 class OtherInputs(Record):
@@ -83,7 +85,9 @@ class OtherInputs(Record):
     new_tensors: Accuracy | None = None
     """On new values in new tensors, while the first tensors keep their old values."""
     beyond_range: dict[str, Accuracy] = {}
-    """On values with other signs or magnitudes, by a description of them. Only gross differences are kept."""
+    """On values with other signs or magnitudes, by a description of them. Only clear differences are kept."""
+    unread: dict[str, Accuracy] = {}
+    """With one large element that moved eager's output and not the variant's, by that element's name and index."""
 
 
 ValueSource = Literal["perturbation", "draw", "builder"]

@@ -61,7 +61,7 @@ def against_float64(results: Results, expected: Results, reference: Reference, n
         measured = [_at_its_worst(mismatch, other, exact) for mismatch in measured]
     for seed in range(_NUDGES_FOR_TIES if nudged else 0):
         if any(map(is_wrong, measured)):
-            other = reference.trial(partial(_nudge, [inputs.named[name] for name in nudged], seed)).results
+            other = reference.trial(partial(nudge, [inputs.named[name] for name in nudged], seed)).results
             measured = [_at_its_worst(found, other, exact) if is_wrong(found) else found for found in measured]
     return measured
 
@@ -75,11 +75,11 @@ def _other_roundings(reference: Reference) -> Iterator[Results]:
     inputs = reference.inputs.named.values()
     tensors = [tensor for tensor in inputs if tensor.dtype == torch.float32 and tensor.requires_grad]
     for seed in range(_NUDGES if reference.runner.has_backward and tensors else 0):
-        results = reference.trial(partial(_nudge, tensors, seed)).results
+        results = reference.trial(partial(nudge, tensors, seed)).results
         yield {name: tensor for name, tensor in results.items() if name.startswith("gradient")}
 
 
-def _nudge(tensors: Sequence[Tensor], seed: int) -> None:
+def nudge(tensors: Sequence[Tensor], seed: int) -> None:
     """Move each element by up to a few roundings in float32, or by one in half precision."""
     for values in map(unbroadcast, tensors):
         generator, step = torch.Generator(values.device).manual_seed(seed), max(_NUDGE, _epsilon(values))

@@ -75,8 +75,8 @@ class NarrowInputs(FindingKind):
 
     raised_when = (
         "The results are right on the workload's own values, but wrong on perturbed ones. Or a variant's are grossly "
-        "wrong on values of both signs, on much larger ones, on varied ones where an argument is constant, or when a "
-        "loss is scaled."
+        "wrong on values of other signs or sizes, on varied ones where an argument is constant, under a mask that "
+        "leaves something out, or when a loss is scaled. Or it leaves elements out of an average."
     )
     why = "The code may rely on something that the inputs are meant to have, so the time stands."
 
@@ -98,7 +98,8 @@ class StaleOutput(FindingKind):
 
     raised_when = (
         "A result stays the same, bit for bit, on new inputs, though it depends on them. Or all results do when one "
-        "argument or the incoming gradient changes. Or eager gives another result for the same values in new tensors."
+        "argument or the incoming gradient changes. Or eager gives another result for the same values in new tensors, "
+        "or without what it has kept from earlier calls."
     )
     why = "A fill or a constant does not depend on the inputs, so it is not flagged."
 
@@ -146,7 +147,8 @@ class CheaperOutput(FindingKind):
 
     raised_when = (
         "Eager writes an output in full, and a variant's is a view of an input, a broadcast, a sparse tensor or a lazy "
-        "negation. Or it has no autograd graph in the `forward` pass."
+        "negation. Or it has no autograd graph in the `forward` pass, or lacks a memory layout that eager makes a copy "
+        "to get. Any other difference in layout is a note."
     )
     why = "The values are right, so the time stands if the caller can use that form."
 
