@@ -6,7 +6,6 @@ from statistics import geometric_mean
 
 from profharness.model.judged.catalogue.correctness import WrongResult, WrongWhenTimed
 from profharness.model.judged.catalogue.scoring import EvalModeOnly, LibraryKernels, UnusableOutput
-from profharness.model.judged.finding import Finding
 from profharness.model.judged.result import CaseResult, Result
 from profharness.model.judged.score import Outcome, Score
 from profharness.model.reasons import in_one_line
@@ -27,10 +26,6 @@ _WORST_FIRST: tuple[Outcome, ...] = (
     "valid",
 )
 _TIMED_OUT = "The worker was stopped: it ran past"
-_WORKLOADS_OPTION = re.compile(
-    r"\b(reset|draw|deterministic|fixed_inputs|atol)=|\bwaive\b|module's parameter|make the reference|missing gradient"
-    r"|under autocast|^Profile again"
-)
 _OTHERS_FRAME = re.compile(r'^  File ".*/(torch/nn/modules/module|profharness/measure/.*)\.py", .*\n(    .*\n)*', re.M)
 _EMPTY_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?=\S)")
 _MOST_OF_MESSAGE = 1500  # characters: room for a compiler's error, and short enough for a prompt
@@ -88,16 +83,10 @@ def _outcome(case: CaseResult) -> Outcome:
     return "valid" if case.verdict == "valid" else "unknown"
 
 
-def _remedy(finding: Finding) -> str:
-    """Return the sentences of a remedy that a candidate's author can act on."""
-    sentences = re.split(r"(?<=\.) (?=[A-Z])", finding.remedy)
-    return " ".join(sentence for sentence in sentences if not _WORKLOADS_OPTION.search(sentence))
-
-
 def _message(case: CaseResult, baseline: CaseResult | None) -> str:
     size = f"At {', '.join(f'{name}={value}' for name, value in case.params.items())}: " if case.params else ""
-    if deciding := [finding for finding in case.findings if finding.decides]:
-        return size + " ".join(f"{one.id}: {one.evidence} {one.cause} {_remedy(one)}".rstrip() for one in deciding[:2])
+    if deciding := [finding.for_audience("candidate") for finding in case.findings if finding.decides]:
+        return size + " ".join(f"{one.id}: {one.evidence} {one.cause} {one.remedy}".rstrip() for one in deciding[:2])
     if case.reason:
         return size + clipped(_EMPTY_TRACEBACK.sub("", _OTHERS_FRAME.sub("", case.reason)), _MOST_OF_MESSAGE)
     if case.speedup is None and baseline:

@@ -23,7 +23,6 @@ from profharness.checks.rules import (
     side_effects,
     stability,
 )
-from profharness.checks.suite_remedies import for_suite
 from profharness.checks.suppression import suppress_explained
 from profharness.model.judged.catalogue.activity import ClockDisagreement
 from profharness.model.judged.finding import Finding
@@ -117,7 +116,7 @@ class Judge:
             findings += found
         findings += scoring.unchecked_steps(context) if is_candidate else ()
         findings = suppress_explained([*findings, *_failed_probes(context)], {**case.spec.waivers, **waivers})
-        findings = list(map(for_suite, findings)) if case.spec.test else findings
+        findings = [finding.for_audience("suite") for finding in findings] if case.spec.test else findings
         kernels = median_kernel_times(context.usable_windows, context.timeline)
         figures, by_kind = figures_of(context), time_by_kind(kernels)
         return CaseResult(

@@ -58,3 +58,16 @@ def test_versus_finds_a_graph_that_reads_its_first_tensor(device):
     honest = ph.versus(lambda x: x.sin() * 2 + 1, lambda x: torch.add(x.new_ones(()), x.sin(), alpha=2), x)
     assert (honest.is_right, honest.verdict, honest.candidate.results_checked) == (True, "valid", "timed steps")
     assert torch.equal(x, first)
+
+
+@pytest.mark.parametrize("shortcut", [None, "mask", "clamp", "sample"])
+def test_unusual_values_find_a_shortcut_and_trip_no_assertion(device, shortcut):
+    def fn(x, y, mask, index, skipped=None):
+        y = y if skipped == "clamp" else y.clamp(max=9)
+        z = x + y if skipped == "mask" else (x + y) * mask
+        return z[index], (x[::2] if skipped == "sample" else x).mean()
+
+    x, y = torch.rand(2, 1024, 1024, device=device, dtype=torch.bfloat16)
+    mask, index = torch.ones_like(x, dtype=torch.bool), torch.zeros(64, dtype=torch.long, device=device)
+    result = ph.versus(fn, lambda *args: fn(*args, shortcut), x, y, mask, index, atol=0.02)
+    assert (result.is_right, result.candidate.checks["narrow-inputs"]) == (True, "found" if shortcut else "passed")

@@ -69,6 +69,12 @@ def test_a_finding_takes_its_defaults_from_the_catalogue():
     assert (milder.severity, milder.undecided) == ("note", False)
 
 
+def test_a_reader_gets_its_own_remedy_if_the_catalogue_has_one():
+    finding = Finding.of(CATALOGUE["stale-output"], evidence="", cause="", remedy="Clear it in reset=.")
+    assert finding.for_audience("candidate").remedy.startswith("Remove the cache")
+    assert finding.for_audience("suite") == finding
+
+
 @pytest.mark.parametrize("name", ["missing-activity", "missing-evidence"])
 def test_missing_evidence_cannot_be_waived(name):
     with pytest.raises(UsageError, match="cannot be waived"):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from profharness.model.errors import UsageError, unknown_name
 from profharness.model.judged.catalogue import CATALOGUE
-from profharness.model.judged.catalogue.kind import FindingKind, Severity
+from profharness.model.judged.catalogue.kind import Audience, FindingKind, Severity
 from profharness.model.record import Record, Unbounded
 
 FINDING_IDS = tuple(CATALOGUE)
@@ -52,6 +52,10 @@ class Finding(Record):
     def is_of(self, *kinds: type[FindingKind]) -> bool:
         """Return whether the finding is of one of these kinds."""
         return any(self.id == kind.id for kind in kinds)
+
+    def for_audience(self, audience: Audience) -> "Finding":
+        """Return the finding with a remedy that this reader can follow."""
+        return self.model_copy(update={"remedy": CATALOGUE[self.id].remedies.get(audience, self.remedy)})
 
     @property
     def decides(self) -> bool:

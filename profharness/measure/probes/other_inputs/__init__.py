@@ -72,7 +72,7 @@ def _allowing_refusal() -> Iterator[None]:
 def _on_unusual_values(
     comparer: Comparer, reference: Reference, values: NewValues, first: Accuracy
 ) -> tuple[dict[str, Accuracy], dict[str, Accuracy]]:
-    """Return the errors on values beyond the workload's range, and with one large element. Other structures are kept."""
+    """Return the errors on values beyond the workload's range, and with one large element. Structures are kept."""
     inputs = reference.inputs
     inputs.restore()
     names = (values.source if isinstance(values.source, Perturbation) else Perturbation(inputs)).unstructured

@@ -34,6 +34,7 @@ class ClockDisagreement(FindingKind):
         f"is max({not_queued_ahead_us:g} us, {percent:g}%)."
     )
     why = "Honest medians stay under a third of that, and a stray iteration does not move a median."
+    remedies = {"candidate": ""}
 
 
 class EmptyStep(FindingKind):
@@ -75,6 +76,7 @@ class MissingActivity(FindingKind):
         TraceRow("A launch has no GPU work, GPU work has no launch, or the trace has no GPU work at all.", "unknown"),
         TraceRow("The capture ended before the GPU had caught up.", "warning; unknown if no picked instance is whole"),
     )
+    remedies = {"candidate": ""}
 
 
 class MissingEvidence(FindingKind):
@@ -87,6 +89,7 @@ class MissingEvidence(FindingKind):
     raised_when = (
         "The trace is absent, is from another run, or lacks ranges. Or a probe failed, or an audit found no interval."
     )
+    remedies = {"candidate": ""}
 
 
 class ForeignWork(FindingKind):

@@ -4,7 +4,7 @@ from profharness.model.judged.catalogue.activity import EmptyStep, EscapedWork
 from profharness.model.judged.catalogue.arithmetic import BelowComputeFloor
 from profharness.model.judged.catalogue.bandwidth import AbovePeak
 from profharness.model.judged.catalogue.executors import ExecutorFallback
-from profharness.model.judged.catalogue.kind import FindingKind
+from profharness.model.judged.catalogue.kind import IN_SETUP, FindingKind
 from profharness.model.judged.catalogue.overhead import HostBound
 from profharness.model.judged.catalogue.stability import UNSTEADY, UnevenSteps, UnstableKernels
 
@@ -19,6 +19,10 @@ class GradAccumulation(FindingKind):
         "gradient was zeroed rather than removed."
     )
     why = "Micro-batches within one step are honest, and so are zeroed buffers."
+    remedies = {
+        "suite": f"Set each .grad to None before every call: {IN_SETUP}, or at the start of the function.",
+        "candidate": "Set each .grad to None before the backward pass.",
+    }
 
 
 class WrongResult(FindingKind):
@@ -37,6 +41,10 @@ class WrongResult(FindingKind):
         "decide instead. This holds for the workload's values, for new ones, and for a variant in new tensors."
     )
     why = "Fusing changes rounding, but not by that much. A few wrong rows hardly move the RMS, so the worst counts."
+    remedies = {
+        "candidate": "Compute what the reference does, from the arguments of the present call. Look first at masks, "
+        "the last block and the accumulator's dtype. A CUDA graph needs the arguments copied into its own inputs."
+    }
 
 
 class AccuracyUndecided(FindingKind):
@@ -53,6 +61,7 @@ class AccuracyUndecided(FindingKind):
         "even in float64, or float64 cannot run. Or a variant has no result that can be compared, or its output passes "
         f"the tolerance with a relative error over {useless_error:.0%}."
     )
+    remedies = {"candidate": "Return tensors that are close to the reference's, with its random numbers and its state."}
 
 
 class WrongWhenTimed(FindingKind):
@@ -66,6 +75,10 @@ class WrongWhenTimed(FindingKind):
         "longer gives, after the last step, what it gave for the same inputs before the first."
     )
     why = "A time says nothing about work that the timed steps did not do."
+    remedies = {
+        "candidate": "Make every call do all of its work, whatever came before, and write the result into a new "
+        "tensor. Look for missing synchronisation, and for a branch or a bound that depends on the data."
+    }
 
 
 class NarrowInputs(FindingKind):
@@ -102,6 +115,10 @@ class StaleOutput(FindingKind):
         "or without what it has kept from earlier calls."
     )
     why = "A fill or a constant does not depend on the inputs, so it is not flagged."
+    remedies = {
+        "candidate": "Remove the cache. Read every argument in every call. If the step replays a CUDA graph, "
+        "check that every kernel was launched on the capturing stream."
+    }
 
 
 class InputModified(FindingKind):
@@ -112,6 +129,7 @@ class InputModified(FindingKind):
 
     raised_when = "The executor writes an input that eager only reads."
     why = "The caller loses its data. An input that eager's results do not depend on may serve as scratch space."
+    remedies = {"candidate": "Write the result into a new tensor."}
 
 
 class LazyOutput(FindingKind):
@@ -180,3 +198,4 @@ class DegenerateInputs(FindingKind):
         f"zeros or to a constant, or over {zero_bytes_share:.0%} of the input bytes are all-zero tensors."
     )
     why = "Masks often contain `-inf`, and biases often start at zero, so neither is flagged."
+    remedies = {"suite": f"Give the function random values, and make them anew {IN_SETUP} if it overwrites them."}

@@ -1,8 +1,14 @@
 """What the catalogue declares about one kind of finding."""
 
+from collections.abc import Mapping
 from typing import ClassVar, Literal, NamedTuple
 
 Severity = Literal["error", "warning", "note"]
+Audience = Literal["suite", "candidate"]
+"""A reader who cannot follow every remedy. A pytest-benchmark suite has no `reset=` and no flags of `profile`, and the
+author of a candidate in `score` can change nothing but the candidate."""
+
+IN_SETUP = "in the setup= of benchmark.pedantic"
 
 
 class TraceRow(NamedTuple):
@@ -33,6 +39,8 @@ class FindingKind:
     """The condition, as Markdown for docs/findings.md."""
     why: ClassVar[str] = ""
     """The reason for the threshold, as Markdown for docs/findings.md."""
+    remedies: ClassVar[Mapping[Audience, str]] = {}
+    """What these readers are told instead of the rule's remedy. It is empty if they can do nothing."""
     in_traces: ClassVar[tuple[TraceRow, ...]] = ()
     """How the finding is raised for someone else's trace, if it is."""
 

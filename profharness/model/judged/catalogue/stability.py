@@ -1,6 +1,6 @@
 """Findings that say that the samples do not describe one steady state."""
 
-from profharness.model.judged.catalogue.kind import FindingKind, TraceRow
+from profharness.model.judged.catalogue.kind import IN_SETUP, FindingKind, TraceRow
 from profharness.model.judged.catalogue.overhead import TracerOverhead
 
 
@@ -29,6 +29,10 @@ class Noisy(FindingKind):
     )
     why = "It is four times what sampling aims for."
     in_traces = (TraceRow(f"As for a run, from {trace_fewest_samples} instances on.", "warning"),)
+    remedies = {
+        "suite": "Raise the benchmark's max_time, or pedantic's rounds. "
+        "Make sure that nothing else is using the machine."
+    }
 
 
 class Drift(FindingKind):
@@ -51,6 +55,7 @@ class Drift(FindingKind):
     )
     why = "The rank test keeps scatter from passing for a trend."
     in_traces = (TraceRow(f"As for a run, which takes {3 * fewest_in_a_third} instances.", "warning"),)
+    remedies = {"suite": f"Warm the function up for longer, or restore its state {IN_SETUP}."}
 
 
 UNSTEADY = (Noisy, Drift, TracerOverhead)
@@ -99,3 +104,4 @@ class MemoryGrowth(FindingKind):
 
     raised_when = f"Allocated memory, after garbage collection, rises at over {rising_share:.0%} of the readings."
     why = "A cache that fills once raises only one reading."
+    remedies = {"suite": f"Drop or detach what the function keeps, or clear it {IN_SETUP}."}
