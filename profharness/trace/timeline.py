@@ -87,7 +87,7 @@ def as_rows(frame: pd.DataFrame, **further: npt.NDArray[Any]) -> Rows:
     """Return a frame, and any further columns, as `Rows`."""
     arrays = {str(name): column.array for name, column in frame.items()}
     columns = {name: np.asarray(getattr(array, "codes", array)) for name, array in arrays.items()} | further
-    return np.rec.fromarrays(list(columns.values()), names=",".join(columns)).view(np.ndarray)
+    return np.rec.fromarrays(list(columns.values()), formats=None, names=",".join(columns)).view(np.ndarray)
 
 
 class Timeline:
