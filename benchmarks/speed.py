@@ -96,7 +96,7 @@ def report_repeatability(folder, sweeps):
 
 
 def main(folder, grid, processes):
-    if processes > 1:
+    if processes:
         runs = (sweep(folder / str(index), grid, order, processes=processes) for index, order in enumerate(ORDERS))
         report_repeatability(folder, [cases for cases, _ in runs])
         return
@@ -119,7 +119,7 @@ def main(folder, grid, processes):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", action="store_true")
-    parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--processes", type=int)
     parser.add_argument("--keep", type=Path, help="a new folder for the runs")
     parser.add_argument("--peer", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()

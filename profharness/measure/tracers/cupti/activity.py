@@ -4,6 +4,7 @@
 launch did. So the buffers are taken from the library itself, and read as arrays with `cupti-python`'s layouts.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ctypes import CDLL, CFUNCTYPE, POINTER, addressof, byref, c_size_t, c_uint8, c_uint32, c_void_p
@@ -19,16 +20,23 @@ Kind = cupti.ActivityKind
 Records = dict[int, np.ndarray]
 """The records of each kind, as a structured array."""
 
+
+def _layout(record: str) -> Any:
+    """Return the newest layout of a kind of record, which is the one that CUPTI writes. Their names are numbered."""
+    found = filter(None, (re.fullmatch(rf"activity_{record}(\d*)_dtype", name) for name in dir(cupti)))
+    return getattr(cupti, max(found, key=lambda match: int(match[1] or 0))[0])
+
+
 _LAYOUTS = {
-    Kind.RUNTIME: cupti.activity_api_dtype,
-    Kind.DRIVER: cupti.activity_api_dtype,
-    Kind.CONCURRENT_KERNEL: cupti.activity_kernel10_dtype,
-    Kind.MEMSET: cupti.activity_memset4_dtype,
-    Kind.MEMCPY: cupti.activity_memcpy6_dtype,
-    Kind.MEMCPY2: cupti.activity_memcpy_pto_p4_dtype,
-    Kind.CUDA_EVENT: cupti.activity_cuda_event2_dtype,
-    Kind.SYNCHRONIZATION: cupti.activity_synchronization2_dtype,
-    Kind.STREAM: cupti.activity_stream_dtype,
+    Kind.RUNTIME: _layout("api"),
+    Kind.DRIVER: _layout("api"),
+    Kind.CONCURRENT_KERNEL: _layout("kernel"),
+    Kind.MEMSET: _layout("memset"),
+    Kind.MEMCPY: _layout("memcpy"),
+    Kind.MEMCPY2: _layout("memcpy_pto_p"),
+    Kind.CUDA_EVENT: _layout("cuda_event"),
+    Kind.SYNCHRONIZATION: _layout("synchronization"),
+    Kind.STREAM: _layout("stream"),
 }
 # torch makes these calls several times for each launch. They would be four fifths of all records, and slow the host.
 _UNWANTED_RUNTIME_CALLS = ("cudaGetDevice_v3020", "cudaGetLastError_v3020")
