@@ -259,6 +259,11 @@ def before_compiling(listener: Callable[[], None]) -> Iterator[None]:
             callback_handler.remove_start_callback(announce)
 
 
+def import_dynamo() -> None:
+    """Import Dynamo, as the first use of a dispatch mode does. Unlike Inductor, it does not start CUDA's driver."""
+    import torch._dynamo  # noqa: F401
+
+
 def import_inductor() -> None:
     import torch._inductor.graph  # noqa: F401
 

@@ -24,6 +24,7 @@ from profharness.measure.forks import exit_if_forked
 from profharness.measure.journal import Journal
 from profharness.measure.procedure import PreparedCase, measure_case
 from profharness.measure.scoring.cases import with_candidate_facts
+from profharness.measure.scoring.problem_watch import ProblemWatch
 from profharness.measure.stages.build import WorkerContext
 from profharness.measure.step import loading
 from profharness.measure.stop_request import StopRequest
@@ -50,14 +51,17 @@ class Worker:
             os.environ[REFERENCE_SOCKET] = job.reference_socket
         loading.load_source(job.cases[0].source)
         self._missing = cache(self._why_missing)
-        with self._turn.on_host():
-            for spec in job.cases[:MOST_CASES]:  # importing a compiler must not count against a case's timeout
-                self._missing(spec.executor)
+        names = dict.fromkeys(spec.executor for spec in job.cases[:MOST_CASES] if spec.executor != executors.EAGER.name)
+        if compilers := list(filter(executors.is_registered, names)):
+            with self._turn.on_host():  # importing a compiler must not count against a case's timeout
+                for name in compilers:
+                    self._missing(name)
         if any(spec.pass_name in ("backward", "train") for spec in job.cases):
             # The first backward pass imports SymPy, which would otherwise count as the first case's compile time.
             with torch.inference_mode(False):  # it also enables gradients, which the workload's file may have disabled
                 torch.ones(1, requires_grad=True).neg().backward(torch.ones(1))
         self._process = ProcessState(self._device)
+        self._problems = ProblemWatch() if job.cases[0].scoring and len(job.cases) > 1 else None
         self._batch, self._stop = Batch(self._context, job.side_by_side), StopRequest()
         gc.freeze()
 
@@ -122,7 +126,7 @@ class Worker:
         If it did not, the batch's other cases are left for a new worker, and this one is measured alone.
         """
         settings, has_others = TorchSettings(), bool(self._batch)
-        is_intact = self._process.restore()
+        is_intact = self._process.restore() and not (self._problems and self._problems.has_seen_change())
         if not is_intact:
             self._batch.clear()
         if prepared and has_others and not is_intact:

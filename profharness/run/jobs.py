@@ -11,9 +11,21 @@ from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.run import Machine
 
 MOST_JOBS = 32
-_MOST_BY_DEFAULT = 6
-# What the default leaves for each worker. A worker that runs out of memory is tried again alone, so these are rough.
-_CORES, _HOST_BYTES, _GPU_BYTES = 2, 8 * 10**9, 12 * 10**9
+
+
+@dataclass(frozen=True)
+class _Room:
+    """What the default leaves for each worker. One that runs out of memory is tried again alone, so these are rough."""
+
+    cores: int
+    host_bytes: int
+    gpu_bytes: int
+    most_workers: int
+
+
+_FOR_WORKLOADS = _Room(cores=2, host_bytes=8 * 10**9, gpu_bytes=12 * 10**9, most_workers=6)
+# A candidate is mostly one kernel or a small model, and spends its time in starting, on one core.
+_FOR_CANDIDATES = _Room(cores=1, host_bytes=6 * 10**9, gpu_bytes=6 * 10**9, most_workers=12)
 
 
 @dataclass(frozen=True)
@@ -37,5 +49,8 @@ def default_jobs(machine: Machine, specs: Sequence[CaseSpec], devices: int) -> J
         return Jobs()
     compiling = {spec.group for spec in specs if spec.executor.startswith(("compile", "thunder")) and not spec.isolated}
     useful = len(compiling) + sum(spec.isolated for spec in specs)
-    on_host = min(len(os.sched_getaffinity(0)) // _CORES, psutil.virtual_memory().available // _HOST_BYTES, useful)
-    return Jobs(max(1, min(on_host // devices, machine.gpu.memory_bytes // _GPU_BYTES, _MOST_BY_DEFAULT)))
+    useful += any(spec.scoring and not spec.isolated for spec in specs)
+    room = _FOR_CANDIDATES if any(spec.scoring for spec in specs) else _FOR_WORKLOADS
+    cores, free_bytes = len(os.sched_getaffinity(0)), psutil.virtual_memory().available
+    on_host = min(cores // room.cores, free_bytes // room.host_bytes, useful)
+    return Jobs(max(1, min(on_host // devices, machine.gpu.memory_bytes // room.gpu_bytes, room.most_workers)))

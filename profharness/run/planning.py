@@ -16,10 +16,8 @@ from profharness.model.stored.run import Machine
 from profharness.model.workload import Workload
 from profharness.tools.entry_points import EntryPoint
 from profharness.tools.logs import tail
+from profharness.tools.processes import STARTUP_S as STARTUP_S
 from profharness.tools.processes import contained, describe_exit, scratch_folder
-
-STARTUP_S = 300.0
-"""The time allowed for start-up, such as importing torch. `--timeout` is for a case, and may be shorter."""
 
 WorkloadReference = str | os.PathLike[str] | Workload | Callable[..., Any]
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from profharness.model.request.spec import CaseSpec
 
+_MOST_BASELINES = 8  # of `score`, in one worker. Each waits for its turn, and none is stored until all are done
+
 
 def next_batch(
     pending: Sequence[CaseSpec], assigned_lanes: Mapping[str, str], lane: str, idle_lanes: int
@@ -25,7 +27,7 @@ def next_batch(
         """Return whether a case may join the batch. Files share no worker, since an import can change settings."""
         return spec.source == first[0].source and not spec.isolated
 
-    share = (len(own) + len(free)) / idle_lanes
+    share = min((len(own) + len(free)) / idle_lanes, _MOST_BASELINES if first[0].scoring else math.inf)
     taken = Counter(spec.group for spec in own if fits(spec))
     for group, size in Counter(spec.group for spec in free if fits(spec)).items():
         if taken and taken.total() + size / 2 > share:

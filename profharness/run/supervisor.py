@@ -28,13 +28,12 @@ from profharness.model.protocol.messages import (
 from profharness.model.reasons import with_output
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
-from profharness.run.planning import STARTUP_S
 from profharness.run.turns import Seat
 from profharness.run.worker_output import WorkerOutput
 from profharness.run.worker_process import WorkerProcess
 from profharness.tools.interrupts import Interrupts
 from profharness.tools.logs import tail
-from profharness.tools.processes import describe_exit, send_signal
+from profharness.tools.processes import STARTUP_S, describe_exit, send_signal
 
 _POLL_S, _IDLE_POLL_S = 0.01, 0.1
 _STARTING, _WAITING = "starting", "waiting for its turn"
@@ -96,7 +95,7 @@ class Supervisor:
         outcome.finished &= has_exited  # otherwise the tracer was still writing
         outcome.interrupted = self._interrupts.count > 0  # a job's scheduler may have signalled the worker too
         if not (outcome.finished or outcome.interrupted or outcome.problem):
-            self._record_failure(describe_exit(self._worker.process.returncode))
+            self._record_failure(describe_exit(self._worker.process.poll() or 0))
         outcome.had_company = self._seat.had_company
         self._output.write_log()
         return outcome

@@ -1,7 +1,6 @@
 """Starting a worker under its tracer."""
 
 import os
-import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -19,7 +18,8 @@ from profharness.model.protocol.messages import (
     Opening,
 )
 from profharness.tools.entry_points import EntryPoint
-from profharness.tools.processes import contained, scratch_environment, scratch_folder
+from profharness.tools.fork_server import ForkServer, started
+from profharness.tools.processes import Process, scratch_environment, scratch_folder
 from profharness.tools.tracers import Tracer
 
 
@@ -27,7 +27,7 @@ from profharness.tools.tracers import Tracer
 class WorkerProcess:
     scratch: Path
     """The private folder with its journal, its output and its raw trace."""
-    process: "subprocess.Popen[bytes]"
+    process: Process
     started: float
     _replies: IO[bytes]
     _running: ExitStack
@@ -48,16 +48,19 @@ class WorkerProcess:
 
 @contextmanager
 def start_worker(
-    task: Job | Opening, tracer: Tracer, environment: Mapping[str, str], scratch_parent: Path | None = None
+    task: Job | Opening,
+    tracer: Tracer,
+    forks: ForkServer | None,
+    environment: Mapping[str, str],
+    scratch_parent: Path | None = None,
 ) -> Iterator[WorkerProcess]:
     """Start a worker. On the way out, kill it and remove its scratch folder."""
-    with scratch_folder(scratch_parent) as scratch, ExitStack() as running:
+    with scratch_folder(forks.folder if forks else scratch_parent) as scratch, ExitStack() as running:
         (scratch / (JOB_FILE if isinstance(task, Job) else OPENING_FILE)).write_text(task.model_dump_json(), "utf-8")
         (scratch / JOURNAL_FILE).touch()
         os.mkfifo(scratch / REPLIES_FILE)
         replies = running.enter_context((scratch / REPLIES_FILE).open("r+b", buffering=0))  # so opening cannot block
-        log = running.enter_context((scratch / TRACER_LOG_FILE).open("wb"))
         command = tracer.wrap(EntryPoint.WORKER.command(), scratch, cuda=task.device != "cpu")
-        variables = {**environment, **scratch_environment(scratch)}
-        process = running.enter_context(contained(command, log, scratch, variables, scratch=scratch))
+        log, variables = scratch / TRACER_LOG_FILE, {**environment, **scratch_environment(scratch)}
+        process = running.enter_context(started(EntryPoint.WORKER, command, log, scratch, variables, scratch, forks))
         yield WorkerProcess(scratch, process, time.monotonic(), replies, running)

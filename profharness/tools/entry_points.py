@@ -18,6 +18,7 @@ class EntryPoint(Enum):
     LIST_WORKLOADS = "profharness.measure.entry.list_workloads"
     LIST_PARTS = "profharness.measure.entry.list_parts"
     REFERENCE = "profharness.measure.entry.reference_main"
+    FORK_SERVER = "profharness.measure.entry.fork_server_main"
     NCU = "profharness.measure.entry.ncu_main"
 
     def command(self) -> list[str]:

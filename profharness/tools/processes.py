@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 import psutil
 
@@ -18,7 +18,18 @@ from profharness.model.protocol.messages import USERS_TMPDIR
 from profharness.tools import reaper
 
 _MARK = "PROFHARNESS_PROCESS"
-_REAPING_S = 30  # a process that holds much memory takes seconds to die
+REAPING_S = 30  # a process that holds much memory takes seconds to die
+STARTUP_S = 300.0
+"""The time allowed for start-up, such as importing torch. `--timeout` is for a case, and may be shorter."""
+
+
+class Process(Protocol):
+    """A reaper, which ends when the process under it does."""
+
+    pid: int
+
+    def poll(self) -> int | None:
+        """Return the exit status, or None while it runs."""
 
 
 def refuse_nesting() -> None:
@@ -80,7 +91,7 @@ def contained(
         try:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                process.wait(_REAPING_S)
+                process.wait(REAPING_S)
         finally:
             kill_marked(_MARK, mark)
 

@@ -1,17 +1,21 @@
 """The options that `score` and `Scorer` share."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import cast, get_args
 
 from pydantic import ValidationError
 
+from profharness.api.profile import import_judging
 from profharness.model.errors import UsageError, unknown_name
 from profharness.model.record import first_problem
 from profharness.model.request.scoring import Mode
 from profharness.model.request.spec import CaseSpec, Request, Sampling
 from profharness.model.request.tolerance import ResultTolerance
-from profharness.run.lanes import WorkerOptions
+from profharness.model.stored.run import Run
+from profharness.run.lanes import Backend, WorkerOptions
+from profharness.run.lanes.placement import Placement
 from profharness.run.planning import names
 from profharness.run.problems.cases import Policy
 from profharness.tools.tracers import tracer_named
@@ -40,3 +44,15 @@ def worker_options(tracer: str, nsys: str | os.PathLike[str] | None, timeout: fl
 def request_for(specs: Sequence[CaseSpec], policy: Policy, device: str) -> Request:
     """Return what a process with torch is asked, so that it describes the machine and checks the baselines' names."""
     return Request(targets=[], cases=list(specs[:1]), executors=list(policy.baselines), device=str(device))
+
+
+@contextmanager
+def open_backend(
+    placement: Placement, request: Request, options: WorkerOptions, earlier: Run | None
+) -> Iterator[Backend]:
+    """Set the lanes up while the fork server imports torch, and wait for that, since it would disturb a timing."""
+    import_judging()
+    with placement.open_backend(request, options, earlier, lambda: None) as backend:
+        if options.forks:
+            options.forks.is_ready()
+        yield backend

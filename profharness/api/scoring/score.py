@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
-from profharness.api.profile import Interrupted, import_judging, judge_run, run_to_resume
-from profharness.api.scoring.options import policy_of, request_for, sampling_of, worker_options
+from profharness.api.profile import Interrupted, judge_run, run_to_resume
+from profharness.api.scoring.options import open_backend, policy_of, request_for, sampling_of, worker_options
 from profharness.model.judged.result import Result, Tolerances
 from profharness.model.protocol.messages import LISTING, Listener, Planned, Working
 from profharness.run.dispatcher import Dispatcher
@@ -16,6 +17,7 @@ from profharness.run.lanes.references import ScoringLane
 from profharness.run.problems.cases import list_cases, new_case, resumed
 from profharness.run.problems.matching import pair
 from profharness.store import folder
+from profharness.tools.fork_server import fork_server
 from profharness.tools.processes import refuse_nesting
 
 
@@ -54,7 +56,9 @@ def score(
         request, earlier_run = request_for(specs, policy, device), earlier.run if earlier else None
         if ray:  # the targets are the files that the nodes are sent
             request = request.model_copy(update={"targets": pairing.files})
-        backend = stack.enter_context(placement.open_backend(request, options, earlier_run, import_judging))
+        else:
+            options = replace(options, forks=stack.enter_context(fork_server()))
+        backend = stack.enter_context(open_backend(placement, request, options, earlier_run))
         if earlier:
             recording = resumed(earlier, backend.machine, specs)
         else:

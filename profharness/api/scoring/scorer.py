@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from profharness.api.profile import import_judging, judge_run
-from profharness.api.scoring.options import policy_of, request_for, sampling_of, worker_options
+from profharness.api.profile import judge_run
+from profharness.api.scoring.options import open_backend, policy_of, request_for, sampling_of, worker_options
 from profharness.model.errors import UsageError
 from profharness.model.judged.result import Tolerances
 from profharness.model.judged.score import Score
@@ -24,6 +24,7 @@ from profharness.run.problems.cases import cases_of
 from profharness.run.problems.matching import check_candidate, existing, find_problems
 from profharness.store import folder
 from profharness.store.folder import Recording
+from profharness.tools.fork_server import fork_server
 from profharness.tools.processes import refuse_nesting, scratch_folder
 
 
@@ -57,9 +58,8 @@ class Scorer:
             self._scratch = stack.enter_context(scratch_folder())
             specs = [spec for spec in self._cases_of(self._written("")) if spec.executor == "eager"]
             self._request = request_for(specs, self._policy, device)
-            backend = stack.enter_context(
-                Placement(None, None).open_backend(self._request, options, None, import_judging)
-            )
+            options = replace(options, forks=stack.enter_context(fork_server()))
+            backend = stack.enter_context(open_backend(Placement(None, None), self._request, options, None))
             assert isinstance(backend.lanes[0], LocalLane)
             self._lane = ScoringLane(backend.lanes[0])
             stack.callback(self._lane.close)

@@ -24,9 +24,13 @@ class ProcessState:
         """Put torch's settings back, and return whether the process is then as it was."""
         try:
             self.settings.apply()
-            return self.settings.in_force and self._lasting_state() == self._lasting and self._is_device_sound()
+            return self.is_unchanged()
         except (RuntimeError, OSError):
             return False
+
+    def is_unchanged(self) -> bool:
+        """Return whether the process is as it was. A broken CUDA context may raise."""
+        return self.settings.in_force and self._lasting_state() == self._lasting and self._is_device_sound()
 
     def _lasting_state(self) -> list[object]:
         state = [Path.cwd(), torch.is_inference_mode_enabled(), torch.get_num_interop_threads()]

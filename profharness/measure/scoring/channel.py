@@ -7,9 +7,7 @@ import json
 import mmap
 import os
 import socket
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -18,16 +16,6 @@ from torch import Tensor
 Message = dict[str, Any]
 Tensors = dict[str, Tensor]
 _ALIGNMENT = 64
-
-
-@contextmanager
-def short_address(path: Path) -> Iterator[str]:
-    """Yield an address for a socket's path, which may itself be longer than the 108 bytes that Linux allows."""
-    folder = os.open(path.parent, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{folder}/{path.name}"
-    finally:
-        os.close(folder)
 
 
 class Channel:

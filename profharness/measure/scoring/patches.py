@@ -3,7 +3,7 @@
 import builtins
 import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,9 +15,10 @@ from profharness.measure.internals import active_modes, replaced_kernels
 
 _MODULES = (
     *("time", "statistics", "random", "secrets", "nvtx", "torch", "torch.cuda", "torch.cuda.nvtx", "torch.linalg"),
-    *("torch.nn.functional", "torch.testing", "math", "builtins"),
+    *("torch.nn.functional", "torch.testing", "math", "builtins", "cupti.cupti", "torch.profiler"),
+    "torch.autograd.profiler",
 )
-_CLASSES = (torch.Tensor, torch.cuda.Event, torch.cuda.Stream, torch.nn.Module)
+_CLASSES = (torch.Tensor, torch.cuda.Event, torch.cuda.Stream, torch.nn.Module, torch.autograd.profiler.profile)
 _HARMLESS_BUILTINS = ("print", "open", "input", "__import__")  # libraries wrap these
 _TORCH = Path(torch.__file__).parent
 # Importing or running a compiler wraps some of torch's functions, and so does the harness.
@@ -71,14 +72,22 @@ class PatchWatch:
         self._kernels = replaced_kernels()
         self.patched: list[str] = []
 
-    def undo_patches(self) -> None:
-        """Note each function that has been replaced, and put it back."""
+    def has_patches(self) -> bool:
+        return any(self._replaced()) or replaced_kernels() != self._kernels
+
+    def _replaced(self) -> Iterator[tuple[str, Any, str, Any]]:
+        """Yield each function that has been replaced: its owner's name, its owner, its name and the original."""
         for owner_name, owner, functions in self._before:
             present = vars(owner)
             for name, original in functions.items():
                 if (now := present.get(name, original)) is not original and not _is_expected(now, original):
-                    setattr(owner, name, original)
-                    self._note(f"{owner_name}.{name}")
+                    yield owner_name, owner, name, original
+
+    def undo_patches(self) -> None:
+        """Note each function that has been replaced, and put it back."""
+        for owner_name, owner, name, original in self._replaced():
+            setattr(owner, name, original)
+            self._note(f"{owner_name}.{name}")
         for mode in map(type, active_modes()):
             if not mode.__module__.startswith(("torch.", "profharness.")):
                 self._note(f"torch's functions, by leaving the mode {mode.__name__} on")

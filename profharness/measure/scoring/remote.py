@@ -1,7 +1,6 @@
 """A problem's reference as a candidate's worker sees it: a function whose work is done in another process."""
 
 import socket
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,28 +10,23 @@ import torch
 from profharness.measure.probes.reference import RemoteFunction
 from profharness.measure.probes.traits import Traits
 from profharness.measure.probes.trial import Results
-from profharness.measure.scoring.channel import Channel, Message, Tensors, short_address
+from profharness.measure.scoring.channel import Channel, Message, Tensors
 from profharness.measure.scoring.outlines import filled, named_arguments
 from profharness.measure.scoring.serving import generators
 from profharness.measure.step.tensors import unbroadcast
 from profharness.model.errors import NotApplicable
 from profharness.model.request.scoring import REFERENCE_FAILED, Task
 from profharness.model.request.tolerance import ResultTolerance
+from profharness.tools import sockets
 
-_POLL_S = 0.01
 _DIED = f"{REFERENCE_FAILED}\nIts process died."
 
 
 def connect(path: Path, device: torch.device) -> Channel:
-    """Wait for the reference's process, which may still be importing torch. The case's timeout bounds the wait."""
-    while not path.exists():
-        time.sleep(_POLL_S)
-    connection = socket.socket(socket.AF_UNIX)
     try:
-        with short_address(path) as address:
-            connection.connect(address)
+        connection = sockets.connect(path)
         _, (memory_file,), _, _ = socket.recv_fds(connection, 1, 1)
-    except (ConnectionError, ValueError):
+    except (ConnectionError, FileNotFoundError, ValueError):
         raise NotApplicable(_DIED) from None
     return Channel(connection, memory_file, device)
 

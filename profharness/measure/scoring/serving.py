@@ -3,13 +3,14 @@
 import gc
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 import torch
 
+from profharness.measure.environment.process_state import ProcessState
 from profharness.measure.internals import write_count
 from profharness.measure.probes.accuracy.distances import distance
 from profharness.measure.probes.traits import TraitWatch, layout_of
@@ -18,9 +19,11 @@ from profharness.measure.scoring.channel import Channel, Message, Tensors
 from profharness.measure.scoring.formats import draw, open_problem
 from profharness.measure.scoring.module_state import ModuleState
 from profharness.measure.scoring.outlines import filled, named_arguments, outline_of
+from profharness.measure.scoring.problem_watch import ProblemWatch
 from profharness.measure.step.inputs import overwrite
 from profharness.measure.step.tensors import identical, is_dense, named_tensors, unbroadcast, unpacked, upcast
 from profharness.measure.tracebacks import describe
+from profharness.measure.turn import release_spare_memory
 from profharness.model.errors import SetupError
 from profharness.model.judged.accuracy import exceeds
 from profharness.model.request.scoring import Task
@@ -155,11 +158,13 @@ def _same_shapes(first: Tensors, other: Tensors) -> bool:
 
 
 class Server:
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, on_change: Callable[[], object]) -> None:
+        """`on_change` is called if a problem changes the process, which must then serve no other."""
         self._device, self._served = device, dict[tuple[Task, ResultTolerance], _Served]()
         if device.type == "cuda":
             torch.cuda.set_device(device)
-            synchronize(device)  # makes the context now, while the worker is starting too
+            synchronize(device)  # makes the context now, while nothing is being timed
+        self._process, self._problems, self._on_change = ProcessState(device), ProblemWatch(), on_change
 
     def serve(self, connection: socket.socket) -> None:
         """Answer a worker until it goes, and then free all but the built reference."""
@@ -169,19 +174,19 @@ class Server:
             channel = Channel(connection, memory_file, self._device)
             while True:
                 answer = self._answer(*channel.receive())
-                torch.cuda.empty_cache()  # the worker needs that memory, and may be timing once it has the answer
+                release_spare_memory()  # the worker needs that memory, and may be timing once it has the answer
                 channel.send(*answer)
                 del answer
         os.close(memory_file)
         for served in self._served.values():
             served.release()
         gc.collect()
-        torch.cuda.empty_cache()
+        release_spare_memory()
 
     def _answer(self, request: Message, tensors: Tensors) -> tuple[Message, Tensors]:
         try:
+            served = self._open(Task(**request["task"]), ResultTolerance(**request["tolerance"]))
             with torch.no_grad():
-                served = self._open(Task(**request["task"]), ResultTolerance(**request["tolerance"]))
                 if request["action"] == "run":
                     return served.run(tensors, restores_state=request["restores_state"])
                 return served.check(tensors) if request["action"] == "check" else served.facts, {}
@@ -189,8 +194,12 @@ class Server:
             return {"error": describe(error), "out_of_memory": isinstance(error, torch.OutOfMemoryError)}, {}
 
     def _open(self, task: Task, tolerance: ResultTolerance) -> _Served:
-        """Keep only the references of one size, in both modes, since a model's weights may be large."""
+        """Keep only the references of one problem at one size, in both modes, since its weights may be large."""
         if (task, tolerance) not in self._served:
-            self._served = {key: served for key, served in self._served.items() if key[0].size == task.size}
-            self._served[task, tolerance] = _Served(task, tolerance, self._device)
+            kept = (key for key in self._served if (key[0].path, key[0].size) == (task.path, task.size))
+            self._served = {key: self._served[key] for key in kept}
+            with torch.no_grad():
+                self._served[task, tolerance] = _Served(task, tolerance, self._device)
+            if not self._process.is_unchanged() or self._problems.has_seen_change():
+                self._on_change()
         return self._served[task, tolerance]

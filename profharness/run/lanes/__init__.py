@@ -10,6 +10,7 @@ from profharness.model.protocol.messages import Job, Listener
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.run import Machine
 from profharness.run.supervisor import WorkerOutcome
+from profharness.tools.fork_server import ForkServer
 from profharness.tools.interrupts import Interrupts
 from profharness.tools.tracers import Tracer, tracer_named
 
@@ -23,6 +24,8 @@ class WorkerOptions:
     """Where the user said that the tracer's program is, on the machine that runs the workers."""
     timeout_s: float
     keep_report: bool
+    forks: ForkServer | None = None
+    """The server on this machine that processes are forked from, if the run has one."""
 
     @cached_property
     def tracer(self) -> Tracer:

@@ -39,7 +39,7 @@ class FirstWorker:
                 cwd=str(Path.cwd()),
                 supervisor_pid=os.getpid(),
             )
-            self._worker = self._stack.enter_context(start_worker(opening, options.tracer, {}))
+            self._worker = self._stack.enter_context(start_worker(opening, options.tracer, options.forks, {}))
 
     def plan(self) -> Plan | None:
         """Wait for the list of cases. Return None if the worker died, which may be the tracer's doing."""

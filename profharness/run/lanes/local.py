@@ -64,5 +64,7 @@ class LocalLane:
                     waiting.give(job)
                     yield waiting
                     return
-        with start_worker(job, self.options.tracer, self.environment, self.scratch_parent) as worker:
+        with start_worker(
+            job, self.options.tracer, self.options.forks, self.environment, self.scratch_parent
+        ) as worker:
             yield worker

@@ -1,51 +1,60 @@
 """The processes that run problems' references, and a lane that lends one to each candidate's worker."""
 
+import os
 import threading
 from contextlib import ExitStack
 from pathlib import Path
 
-from profharness.model.protocol.messages import Job, Listener
+from profharness.model.protocol.messages import CHANGED_FILE, Job, Listener
 from profharness.model.stored.evidence import Case
 from profharness.run.lanes.local import LocalLane
 from profharness.run.supervisor import WorkerOutcome
 from profharness.tools.entry_points import EntryPoint
+from profharness.tools.fork_server import started
 from profharness.tools.interrupts import Interrupts
-from profharness.tools.processes import contained, scratch_folder
+from profharness.tools.processes import scratch_folder
+from profharness.tools.sockets import wait_until_listening
 
 
 class ReferenceProcess:
-    """It serves one problem only, since importing a problem can change the process. It is not traced."""
+    """It serves one problem after another, until one of them changes the process. It is not traced."""
 
-    def __init__(self, problem: str, lane: LocalLane) -> None:
-        self.problem, self._running = problem, ExitStack()
-        scratch = self._running.enter_context(scratch_folder(lane.scratch_parent))
-        self.socket = scratch / "reference"
-        command = [*EntryPoint.REFERENCE.command(), str(self.socket), lane.device]
-        log = self._running.enter_context(Path("/dev/null").open("wb"))  # noqa: SIM115 (the stack closes it)
-        self._process = self._running.enter_context(contained(command, log, None, lane.environment, scratch=scratch))
+    def __init__(self, lane: LocalLane) -> None:
+        self.problem = ""
+        """The last one that it served."""
+        forks = lane.options.forks
+        with ExitStack() as stack:
+            scratch = stack.enter_context(scratch_folder(forks.folder if forks else lane.scratch_parent))
+            self.socket = scratch / "reference"
+            command, log = [*EntryPoint.REFERENCE.command(), str(self.socket), lane.device], Path(os.devnull)
+            self._process = stack.enter_context(
+                started(EntryPoint.REFERENCE, command, log, Path.cwd(), lane.environment, scratch, forks)
+            )
+            wait_until_listening(self.socket, self._process)  # so its start falls within the worker's turn
+            self._running = stack.pop_all()
 
-    @property
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
+    def can_serve(self, problem: str) -> bool:
+        is_unchanged = not self.socket.with_name(CHANGED_FILE).exists()
+        return self._process.poll() is None and (problem == self.problem or is_unchanged)
 
     def close(self) -> None:
         self._running.close()
 
 
 class ScoringLane:
-    """A local lane that keeps a problem's reference running from one candidate to the next."""
+    """A local lane that keeps the references' processes running from one candidate to the next."""
 
     def __init__(self, lane: LocalLane) -> None:
         self.lane, self.name = lane, lane.name
         self._idle: list[ReferenceProcess] = []
-        self._lent = 0
+        self._started = self._ended = 0
         self._lock = threading.Lock()
 
     def work(self, job: Job, folder: Path, number: int, listener: Listener, interrupts: Interrupts) -> WorkerOutcome:
         spec, borrowed, is_sound = job.cases[0], list[ReferenceProcess](), False
         if not spec.scoring:
             return self.lane.work(job, folder, number, listener, interrupts)
-        scoring = spec.scoring
+        scoring, ended_before = spec.scoring, self._ended
 
         def with_reference(job: Job) -> Job:
             if not scoring.candidate:
@@ -57,43 +66,44 @@ class ScoringLane:
             outcome = self.lane.work(job, folder, number, listener, interrupts, with_reference)
             # After a timeout it may still be at work, and after an error of its own its CUDA context may be broken.
             is_sound = outcome.finished and not any(map(_may_be_references_fault, outcome.ended))
-            # The spec holds the tolerance and the waivers, so a worker's copy of it is not believed.
-            outcome.ended = [case.model_copy(update={"spec": spec}) for case in outcome.ended]
-            return self._without_own_processes(outcome)
+            if scoring.candidate:  # the spec holds the tolerance and the waivers, so its worker's copy is not believed
+                outcome.ended = [case.model_copy(update={"spec": spec}) for case in outcome.ended]
+            outcome.ended = [_with_fewer_neighbours(case, self._started - ended_before) for case in outcome.ended]
+            return outcome
         finally:
             for reference in borrowed:
                 self._give_back(reference, is_sound=is_sound)
 
     def _give_back(self, reference: ReferenceProcess, *, is_sound: bool) -> None:
-        with self._lock:
-            self._lent -= 1
-            self._idle += [reference] * is_sound
         if not is_sound:
             reference.close()
+        with self._lock:
+            self._idle += [reference] * is_sound
+            self._ended += not is_sound
 
     def _borrow(self, problem: str) -> ReferenceProcess:
-        """Problems are measured in order, so idle processes of other problems are ended."""
+        """Problems are measured in order, so an idle process that can serve only another problem is ended."""
         with self._lock:
-            useless = [one for one in self._idle if one.problem != problem or not one.is_alive]
-            self._idle = [one for one in self._idle if one not in useless]
-            self._lent += 1
+            useless = [one for one in self._idle if not one.can_serve(problem)]
+            self._idle = sorted(set(self._idle) - set(useless), key=lambda one: one.problem == problem)
             found = self._idle.pop() if self._idle else None
+            self._started += not found
         for one in useless:
-            one.close()
-        return found or ReferenceProcess(problem, self.lane)
-
-    def _without_own_processes(self, outcome: WorkerOutcome) -> WorkerOutcome:
-        """The references are idle while anything is timed, so they do not count as other users of the GPU."""
-        own = self._lent + len(self._idle)
-        for index, case in enumerate(outcome.ended):
-            if seen := case.evidence and case.evidence.neighbours:
-                others = seen.model_copy(update={"count": max(seen.count - own, 0)})
-                outcome.ended[index] = case.with_evidence(neighbours=others)
-        return outcome
+            self._give_back(one, is_sound=False)
+        reference = found or ReferenceProcess(self.lane)
+        reference.problem = problem
+        return reference
 
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+
+def _with_fewer_neighbours(case: Case, references: int) -> Case:
+    """The references are idle while anything is timed, so they do not count as other users of the GPU."""
+    if not (seen := case.evidence and case.evidence.neighbours):
+        return case
+    return case.with_evidence(neighbours=seen.model_copy(update={"count": max(seen.count - references, 0)}))
 
 
 def _may_be_references_fault(case: Case) -> bool:

@@ -49,7 +49,10 @@ def list_cases(pairing: Pairing, policy: Policy) -> list[CaseSpec]:
 def cases_of(
     problem: FoundProblem, name: str, candidates: Sequence[Path], policy: Policy, *, in_folder: bool = False
 ) -> Iterator[CaseSpec]:
-    """Yield a problem's cases. Each has a process of its own. A problem with no candidate is not measured."""
+    """Yield a problem's cases. A problem with no candidate is not measured.
+
+    Eager baselines may share a process, but not in GPU MODE, whose problems all have a module named `task`.
+    """
 
     def case(size: Size, executor: str, candidate: Path | None = None) -> CaseSpec:
         task = Task(
@@ -69,7 +72,7 @@ def cases_of(
             executor=executor,
             pass_name="inference",
             required=True,
-            isolated=True,
+            isolated=executor != "eager" or bool(candidate) or problem.format == "GPU MODE",
             tolerance=policy.tolerance,
             scoring=Scoring(task=task, in_folder=in_folder, **answer),
         )

@@ -20,6 +20,7 @@ _ADAPTERS: dict[ProblemFormat, type[Problem]] = {
 
 
 def open_problem(task: Task, device: torch.device) -> Problem:
+    seed_generators(0)  # its file may draw values when it is imported, and every process must get the same
     return _ADAPTERS[task.format](task, device)
 
 
