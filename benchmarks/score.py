@@ -1,7 +1,8 @@
 """How long `score` and a `Scorer` take, beside one process for each pair. It runs on a GPU if there is one.
 
-python benchmarks/score.py [--pairs 24] [--jobs N] [--tracer nsys]
+python benchmarks/score.py [--pairs 24] [--folder FOLDER] [--jobs N] [--tracer NAME]
 
+It writes small pairs of its own, unless it is given a folder with KernelBench's files in `problems` and `answers`.
 The peer checks a pair with `allclose` on five draws, and times both sides with `do_bench`. On a CPU it uses a Timer.
 """
 
@@ -16,6 +17,7 @@ from pathlib import Path
 from statistics import median
 
 import profharness as ph
+from profharness.run.problems.matching import pair
 
 FUNCTIONS = [
     ("x * torch.sigmoid(x)", "F.silu(x)"),
@@ -45,11 +47,14 @@ import runpy, sys, torch
 
 problem, candidate = map(runpy.run_path, sys.argv[1:])
 device = "cuda" if torch.cuda.is_available() else "cpu"
-models = problem["Model"]().to(device), candidate["ModelNew"]().to(device)
+models, arguments = [], problem["get_init_inputs"]()
+for model_type in (problem["Model"], candidate["ModelNew"]):
+    torch.manual_seed(42)
+    models.append(model_type(*arguments).to(device))
 with torch.no_grad():
     for _ in range(5):
-        inputs = [tensor.to(device) for tensor in problem["get_inputs"]()]
-        assert torch.allclose(*(model(*inputs) for model in models), atol=1e-4, rtol=1e-4)
+        inputs = [one.to(device) if torch.is_tensor(one) else one for one in problem["get_inputs"]()]
+        print(torch.allclose(*(model(*inputs) for model in models), atol=1e-4, rtol=1e-4))
     for model in models:
         if device == "cuda":
             from triton.testing import do_bench
@@ -61,17 +66,19 @@ with torch.no_grad():
 
 
 def write_pairs(folder, how_many):
-    """Write that many problems, each with one honest answer, and return the paths of each pair."""
+    """Write that many problems, each with one honest answer."""
     sized = ((rows, *function) for rows in count(256, 256) for function in FUNCTIONS)
-    pairs = []
     for index, (rows, reference, answer) in enumerate(islice(sized, how_many)):
         problem, candidate = (folder / side / f"pair{index}.py" for side in ("problems", "answers"))
         for path in (problem, candidate):
             path.parent.mkdir(exist_ok=True)
         problem.write_text(MODEL.format(name="Model", expression=reference) + INPUTS.format(rows=rows))
         candidate.write_text(MODEL.format(name="ModelNew", expression=answer))
-        pairs.append((problem, candidate))
-    return pairs
+
+
+def pairs_in(folder):
+    found = pair(folder / "problems", [folder / "answers"]).candidates
+    return [(problem, candidate) for problem, candidates in found.items() for candidate in candidates]
 
 
 def timed(action, *arguments):
@@ -80,39 +87,47 @@ def timed(action, *arguments):
 
 
 def output_of(*words):
-    return subprocess.run([sys.executable, *words], check=True, capture_output=True, text=True).stdout
+    done = subprocess.run([sys.executable, *words], check=False, capture_output=True, text=True)
+    assert done.stdout, done.stderr
+    return done.stdout
 
 
-def live_seconds(problem, candidate, tracer, pause_s):
-    """Return a `Scorer`'s time for a candidate, in a loop that leaves it a pause to start its next process."""
+def live_seconds(scorer, candidate, pause_s):
+    """Return a `Scorer`'s time for a candidate, in a loop whose own work takes `pause_s`."""
     seconds = []
-    with ph.Scorer(problem, tracer=tracer) as scorer:
-        for _ in range(3):
-            time.sleep(pause_s)
-            score, elapsed = timed(scorer.score, candidate)
-            assert score.verdict == "valid", score.message
-            seconds.append(elapsed)
+    for _ in range(3):
+        time.sleep(pause_s)
+        score, elapsed = timed(scorer.score, candidate)
+        assert score.verdict == "valid", score.message
+        seconds.append(elapsed)
     return median(seconds)
 
 
-def main(folder, options):
-    pairs = write_pairs(folder, options.pairs)
-    output_of("-c", PEER, *pairs[0])  # fills the caches for both
-    peer_s = [timed(output_of, "-c", PEER, *pair)[1] for pair in pairs]
-    flags = ["--tracer", options.tracer, "--format", "json", "-o", folder / "run"]
+def main(scratch, options):
+    write_pairs(scratch, options.pairs)
+    folder = options.folder or scratch
+    small, pairs = pairs_in(scratch)[0], pairs_in(folder)
+    output_of("-c", PEER, *small)  # fills the caches for both
+    peer_s = sum(timed(output_of, "-c", PEER, *one)[1] for one in pairs)
+    flags = ["--tracer", options.tracer, "--format", "json", "-o", options.output or scratch / "run"]
     flags += ["-j", options.jobs] if options.jobs else []
     printed, our_s = timed(output_of, "-m", "profharness", "score", folder / "problems", folder / "answers", *flags)
-    assert json.loads(printed)["fast_p"]["0"] == 1
-    print(f"{len(pairs)} pairs take {our_s:.1f} s with score, and {sum(peer_s):.1f} s with one process each")
-    print(f"score is {sum(peer_s) / our_s:.2f} times as fast")
-    live_s = live_seconds(*pairs[0], options.tracer, 2 * peer_s[0])
-    print(f"A Scorer takes {live_s:.2f} s for a candidate, which is {live_s / peer_s[0]:.2f} times such a process")
+    valid = sum(score["speedup"] is not None for score in json.loads(printed)["scores"])
+    print(f"{len(pairs)} pairs take {our_s:.1f} s with score, and {peer_s:.1f} s with one process each")
+    print(f"score is {peer_s / our_s:.2f} times as fast, and {valid} pairs are valid", flush=True)
+    small_s = timed(output_of, "-c", PEER, *small)[1]
+    with ph.Scorer(small[0], tracer=options.tracer) as scorer:
+        for loop, pause_s in (("with its next process ready", small_s), ("in a loop with no pause", 0)):
+            live_s = live_seconds(scorer, small[1], pause_s)
+            print(f"A Scorer takes {live_s:.2f} s {loop}, which is {live_s / small_s:.2f} times such a process")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--pairs", type=int, default=24)
+    parser.add_argument("--folder", type=Path)
     parser.add_argument("--jobs")
     parser.add_argument("--tracer", default="nsys")
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), parser.parse_args())
+    parser.add_argument("--output", help="where to keep score's run")
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary), parser.parse_args())
