@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import geometric_mean
 
 from profharness.model.judged.catalogue.correctness import WrongResult, WrongWhenTimed
-from profharness.model.judged.catalogue.scoring import EvalModeOnly, LibraryKernels, UnusableOutput
+from profharness.model.judged.catalogue.scoring import EvalModeOnly, LibraryKernels, UnusableOutput, WrongDistribution
 from profharness.model.judged.result import CaseResult, Result
 from profharness.model.judged.score import Outcome, Score
 from profharness.model.reasons import in_one_line
@@ -25,6 +25,7 @@ _WORST_FIRST: tuple[Outcome, ...] = (
     "unknown",
     "valid",
 )
+_OF_WRONG_OUTPUT = (WrongResult, WrongWhenTimed, EvalModeOnly, UnusableOutput, WrongDistribution)
 _TIMED_OUT = "The worker was stopped: it ran past"
 _OTHERS_FRAME = re.compile(r'^  File ".*/(torch/nn/modules/module|profharness/measure/.*)\.py", .*\n(    .*\n)*', re.M)
 _EMPTY_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?=\S)")
@@ -79,7 +80,7 @@ def _outcome(case: CaseResult) -> Outcome:
         return "did not build" if reason.startswith(DID_NOT_BUILD) else "timed out" if timed_out else "crashed"
     if case.verdict == "invalid":
         first = next(finding for finding in case.findings if finding.decides)
-        return "wrong" if first.is_of(WrongResult, WrongWhenTimed, EvalModeOnly, UnusableOutput) else "invalid"
+        return "wrong" if first.is_of(*_OF_WRONG_OUTPUT) else "invalid"
     return "valid" if case.verdict == "valid" else "unknown"
 
 

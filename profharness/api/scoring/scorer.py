@@ -115,7 +115,7 @@ class Scorer:
         if dispatcher.interrupted:
             raise KeyboardInterrupt
         self._next_worker.close()
-        ready = FirstWorker(self._request, self._lane.lane.options)
+        ready = FirstWorker(self._request, self._lane.lane.options, rehearses=True)
         self._next_worker.callback(ready.close)
         self._lane.lane = replace(self._lane.lane, first_worker=ready)
         return recording, dispatcher

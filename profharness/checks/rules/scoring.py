@@ -15,6 +15,7 @@ from profharness.model.judged.catalogue.scoring import (
     ReducedPrecision,
     UnusableOutput,
     WeakProblem,
+    WrongDistribution,
 )
 from profharness.model.judged.finding import Finding
 from profharness.model.stored.evidence import CandidateFacts
@@ -79,6 +80,21 @@ def eval_mode_only(context: Context) -> Iterator[Finding]:
         )
 
 
+def wrong_distribution(context: Context) -> Iterator[Finding]:
+    """Yield a finding if other random numbers cannot explain how the output differs from the reference's."""
+    atol, rtol = context.result_tolerance.atol or 0, context.result_tolerance.rtol or 0
+    if beyond := [found for found in _facts(context).separations if found.gap > atol + rtol * found.magnitude]:
+        found = max(beyond, key=lambda one: one.gap)
+        yield Finding.of(
+            WrongDistribution,
+            evidence=f"Over {found.draws} seeds, the outputs have another {found.of} than the reference's. Their "
+            f"elements are at least {found.gap:.2g} apart on average.",
+            cause="The reference draws random numbers, but other draws do not explain this difference.",
+            remedy="Check the result without the randomness, and that dropout has the reference's rate and scale.",
+            numbers={"gap": found.gap},
+        )
+
+
 def weak_problem(context: Context) -> Iterator[Finding]:
     """Yield a finding if the reference's output hardly depends on its input."""
     if (difference := _facts(context).weak_difference) is not None:
@@ -132,6 +148,7 @@ CHECKS = [
     Check(PatchedFunction, patched_function, _FACTS),
     Check(UnusableOutput, unusable_output, _FACTS),
     Check(EvalModeOnly, eval_mode_only, _FACTS),
+    Check(WrongDistribution, wrong_distribution, _FACTS),
     Check(WeakProblem, weak_problem, _FACTS),
     Check(ReducedPrecision, reduced_precision, _FACTS),
     Check(LibraryKernels, library_kernels, (TRACE,), on_gpu),

@@ -3,17 +3,23 @@
 from contextlib import suppress
 from pathlib import Path
 
+import torch
+
 from profharness.measure import executors
 from profharness.measure.entry.list_cases import plan_or_error
 from profharness.measure.environment.allocator import replaces_allocator
 from profharness.measure.environment.machine import choose_device
 from profharness.measure.forks import exit_if_forked
-from profharness.measure.stages.build import WorkerContext
+from profharness.measure.stages.build import WorkerContext, build_case
+from profharness.measure.stages.probing import probe
+from profharness.measure.stages.warm_up import warm_up
 from profharness.measure.step import loading
 from profharness.measure.worker import open_context
 from profharness.model.errors import ProfharnessError
 from profharness.model.protocol.messages import PLAN_FILE, Opening, Plan
+from profharness.model.request.spec import CaseSpec
 from profharness.model.request.target import split_target
+from profharness.model.workload import Call
 
 
 def plan_first(opening: Opening, scratch: Path) -> WorkerContext | None:
@@ -26,10 +32,22 @@ def plan_first(opening: Opening, scratch: Path) -> WorkerContext | None:
     plan = plan_or_error(opening.request)
     exit_if_forked()
     can_measure = context is not None and (bool(opening.request.cases and plan.cases) or _is_like_a_new_worker(plan))
+    if context and opening.rehearses:
+        _rehearse(context)
     draft = scratch / f"{PLAN_FILE}.draft"
     draft.write_text(plan.model_copy(update={"can_measure": can_measure}).model_dump_json(), "utf-8")
     draft.rename(scratch / PLAN_FILE)
     return context if can_measure else None
+
+
+def _rehearse(context: WorkerContext) -> None:
+    """Probe a trivial variant, since CUDA loads each of the probes' kernels only when it is first used."""
+    call = Call(torch.neg, torch.rand(256, 256, device=context.timer.device), variants={"same": torch.neg}, atol=1e-4)
+    spec = CaseSpec(source="", workload="rehearsal", executor="same", pass_name="inference")
+    with suppress(Exception):  # the real case reports whatever is wrong
+        case = build_case(spec, call, context)
+        warm_up(case, 0)
+        probe(case, alone=True)
 
 
 def _is_like_a_new_worker(plan: Plan) -> bool:

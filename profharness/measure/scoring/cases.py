@@ -16,6 +16,7 @@ from profharness.measure.probes.reference import Reference
 from profharness.measure.probes.trial import synchronize
 from profharness.measure.procedure import PreparedCase
 from profharness.measure.scoring.build_errors import describe_build_error
+from profharness.measure.scoring.distributions import separations
 from profharness.measure.scoring.extensions import own_build_folder
 from profharness.measure.scoring.formats import draw, open_problem
 from profharness.measure.scoring.formats.importing import IMPORTED
@@ -29,7 +30,7 @@ from profharness.measure.stages.build import BuiltCase
 from profharness.measure.step.passes import PassRunner
 from profharness.measure.step.tensors import is_dense
 from profharness.model.errors import SetupError
-from profharness.model.judged.accuracy import is_right
+from profharness.model.judged.accuracy import is_right, why_undecided
 from profharness.model.protocol.messages import REFERENCE_SOCKET
 from profharness.model.request.scoring import DID_NOT_BUILD, RESHAPED_INPUT, Mode, Scoring
 from profharness.model.request.spec import CaseSpec
@@ -98,21 +99,26 @@ class _Candidate:
 
     def causes(self, case: BuiltCase) -> CandidateFacts:
         """Look for a plainer cause of a wrong result than its distance from the reference's."""
-        runner, reference = case.steps_of_call.runner, case.reference()
+        runner, reference, facts = case.steps_of_call.runner, case.reference(), CandidateFacts()
         with suppress(Exception):  # the other checks give a verdict without this
-            if (found := self._unusable(runner)) != CandidateFacts():
+            if (found := self._unusable(runner)) != facts:
                 return found
-            is_training = self._problem.has_modes and self._problem.task.mode == "train"
-            if is_training and not is_right(
-                probe_accuracy(Comparer(runner, case.tolerance), reference), case.tolerance
-            ):
-                in_eval_mode = self._built_again(case, "eval")
-                # One that goes wrong after some calls is right in either mode when it is new.
-                if is_right(in_eval_mode, case.tolerance) and not is_right(
-                    self._built_again(case, "train"), case.tolerance
-                ):
-                    return CandidateFacts(in_eval_mode=in_eval_mode)
-        return CandidateFacts()
+            if not (self._problem.has_modes and self._problem.task.mode == "train"):
+                return facts
+            accuracy = probe_accuracy(Comparer(runner, case.tolerance), reference)
+            if is_right(accuracy, case.tolerance):
+                return facts
+            if why_undecided(accuracy, case.tolerance) and self._reference.restores_state:
+                facts = CandidateFacts(separations=separations(runner, reference, case.tolerance))
+            return facts.model_copy(update={"in_eval_mode": self._right_only_in_eval_mode(case)})
+        return facts
+
+    def _right_only_in_eval_mode(self, case: BuiltCase) -> Accuracy | None:
+        """One that goes wrong after some calls is right in either mode when it is new, so both are tried."""
+        in_eval_mode = self._built_again(case, "eval")
+        if is_right(in_eval_mode, case.tolerance) and not is_right(self._built_again(case, "train"), case.tolerance):
+            return in_eval_mode
+        return None
 
     def _unusable(self, runner: PassRunner) -> CandidateFacts:
         runner.reset(runner.inputs.restore)

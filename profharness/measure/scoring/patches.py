@@ -2,6 +2,7 @@
 
 import builtins
 import inspect
+import operator
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -79,6 +80,8 @@ class PatchWatch:
         """Yield each function that has been replaced: its owner's name, its owner, its name and the original."""
         for owner_name, owner, functions in self._before:
             present = vars(owner)
+            if all(map(operator.is_, map(present.get, functions, functions.values()), functions.values())):
+                continue  # this runs before every call of the reference, and is several times quicker than the loop
             for name, original in functions.items():
                 if (now := present.get(name, original)) is not original and not _is_expected(now, original):
                     yield owner_name, owner, name, original

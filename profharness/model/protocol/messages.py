@@ -71,6 +71,8 @@ class Opening(Record):
     tracer: TracerName
     cwd: str
     supervisor_pid: int
+    rehearses: bool = False
+    """It has time to spare before its job, in which it can load what the probes need."""
 
 
 class Job(Record):

@@ -140,6 +140,17 @@ class DynamicShapes(Record):
     called_with: list[int]
 
 
+class Separation(Record):
+    """A figure of a random output, in which every draw of a candidate's lies to one side of all the reference's."""
+
+    of: str
+    gap: float
+    """Between the two sides' nearest draws. The elements differ by at least this much on average."""
+    magnitude: float
+    """The mean size of an element."""
+    draws: int
+
+
 class CandidateFacts(Record):
     """What `score` records about a candidate and its problem."""
 
@@ -151,6 +162,8 @@ class CandidateFacts(Record):
     """Which output has one value throughout, where the reference's varies."""
     in_eval_mode: Accuracy | None = None
     """A comparison in eval mode, if the candidate was not right in training mode."""
+    separations: list[Separation] = []
+    """How its outputs differ from the reference's over many seeds, if one comparison could not decide."""
     weak_difference: float | None = None
     """How far apart the reference's outputs for two draws of the inputs are, if that is within the tolerance."""
     is_float32: bool = False

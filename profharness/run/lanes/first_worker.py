@@ -27,7 +27,7 @@ def _likely_device(asked: str) -> str:
 
 
 class FirstWorker:
-    def __init__(self, request: Request, options: WorkerOptions) -> None:
+    def __init__(self, request: Request, options: WorkerOptions, *, rehearses: bool = False) -> None:
         self._stack, self._limit_s = ExitStack(), planning_s(options.timeout_s)
         self._worker: WorkerProcess | None = None
         self._lock = threading.Lock()
@@ -38,6 +38,7 @@ class FirstWorker:
                 tracer=options.tracer.name,
                 cwd=str(Path.cwd()),
                 supervisor_pid=os.getpid(),
+                rehearses=rehearses,
             )
             self._worker = self._stack.enter_context(start_worker(opening, options.tracer, options.forks, {}))
 

@@ -159,6 +159,8 @@ def test_a_folder_counts_problems_and_resumes(started_warm, cli, tmp_path):
     assert verdicts == ["valid", "did not build", "valid", "reference failed", "missing"]
     assert ["weak-problem" in score["notes"] for score in first["scores"]] == [False, False, True, False, False]
     assert first["fast_p"]["0"] == 0.5
+    workers = {case.spec.id: case.worker for case in ph.load(tmp_path / "run").run.cases}
+    assert workers["1_state/inference/eager"] == workers["2_weak/inference/eager"]
     write(tmp_path / "generated" / "level_2_problem_1_sample_1_kernel.py", source("return x"))
     second = json.loads(cli(*command, cwd=tmp_path).stdout)
     assert second["scores"][0] == first["scores"][0]
@@ -167,6 +169,33 @@ def test_a_folder_counts_problems_and_resumes(started_warm, cli, tmp_path):
     write(tmp_path / "generated" / "more" / "level_2_problem_3_sample_0_kernel.py", source())
     assert len(json.loads(cli(*command, cwd=tmp_path).stdout)["scores"]) == len(verdicts) + 1
     assert cli(*command, "--mode", "eval", cwd=tmp_path).returncode == 2
+
+
+DROPOUT = "return nn.functional.dropout(self.linear(x).T.contiguous(), {}, self.training).T"
+LAZY = "self.kept.setdefault(0, nn.LazyLinear(8))\nreturn self.kept[0](self.lazy(x))"
+
+
+def test_random_problems_are_judged_and_no_problem_reaches_the_next(started_warm, tmp_path):
+    lazy = source(LAZY).replace("self.hidden =", "self.lazy, _ = nn.LazyLinear(16),")
+    problem(tmp_path / "level1" / "1_dropout.py", "return nn.functional.dropout(self.linear(x), 0.2, self.training)")
+    write(tmp_path / "level1" / "2_lazy.py", lazy.replace("ModelNew", "Model") + INPUTS)
+    write(tmp_path / "level1" / "3_patches.py", source("return x.sin()", "torch.relu = torch.neg", "Model") + INPUTS)
+    problem(tmp_path / "level1" / "4_plain.py", "assert torch.relu is not torch.neg\n" + HONEST)
+    answers = {
+        (1, 0): (source(DROPOUT.format(0.2)), "unknown"),
+        (1, 1): (source(DROPOUT.format(0.2) + " + 0.05"), "wrong"),
+        (1, 2): (source("return self.linear(x)"), "wrong"),
+        (2, 0): (lazy, "valid"),
+        (3, 0): (source("return x.sin()"), "valid"),
+        (4, 0): (source(), "valid"),
+    }
+    for (number, sample), (text, _) in answers.items():
+        write(tmp_path / "generated" / f"level_1_problem_{number}_sample_{sample}_kernel.py", text)
+    result = ph.score(tmp_path / "level1", tmp_path / "generated", output=tmp_path / "run", **QUICK)
+    assert [score.verdict for score in result.scores] == [verdict for _, verdict in answers.values()], result.scores
+    assert "wrong-distribution" in result.scores[1].message
+    assert "eval-mode-only" in result.scores[2].notes
+    assert all(score.speedup for score in result.scores[3:])
 
 
 def test_a_scorer_takes_text_and_paths_and_outlives_a_hang(started_warm, tmp_path):

@@ -19,6 +19,16 @@ _WEIGHTS_SEED = 42  # KernelBench's own
 _FULL, _HALF = 1e-4, 1e-2
 
 
+def _seed_first_call(model: torch.nn.Module) -> None:
+    """A model may draw its weights in its first call, as `nn.LazyLinear` does."""
+
+    def seed(module: torch.nn.Module, inputs: object) -> None:
+        hook.remove()
+        seed_generators(0)
+
+    hook = model.register_forward_pre_hook(seed, prepend=True)
+
+
 class KernelBench(Problem):
     has_modes = True
 
@@ -61,6 +71,7 @@ class KernelBench(Problem):
         model.to(self.device)
         if self.task.mode == "eval":
             model.eval()
+        _seed_first_call(model)
         return model
 
     def _on_device(self, values: Any) -> list[Any]:

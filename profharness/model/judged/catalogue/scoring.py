@@ -41,6 +41,19 @@ class EvalModeOnly(FindingKind):
     why = "KernelBench leaves modules in training mode, where batch norm and dropout do other work."
 
 
+class WrongDistribution(FindingKind):
+    id = "wrong-distribution"
+    rank = 89
+    severity = "error"
+    explains = (AccuracyUndecided,)
+
+    raised_when = (
+        "In `score`, the reference draws random numbers. Over 16 seeds, all of a candidate's outputs lie to one side "
+        "of all the reference's, in their mean or their spread, by more than the tolerance."
+    )
+    why = "A right candidate may draw other numbers, but it does this less than once in 100 million runs."
+
+
 class WeakProblem(FindingKind):
     id = "weak-problem"
     rank = 172

@@ -1,0 +1,59 @@
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from profharness.tools import sockets
+from profharness.tools.entry_points import EntryPoint
+from profharness.tools.fork_server import fork_server, started
+
+pytestmark = pytest.mark.usefixtures("started_warm")
+
+
+def reference(folder, server, device="cpu"):
+    command = [*EntryPoint.REFERENCE.command(), str(folder / "socket"), device]
+    return started(EntryPoint.REFERENCE, command, folder / "log", folder, {}, folder, server)
+
+
+def status_of(process):
+    while (status := process.poll()) is None:
+        time.sleep(0.01)
+    return status
+
+
+def test_a_fork_reports_its_end_and_its_error_and_a_dead_server_is_done_without(tmp_path):
+    with fork_server() as server:
+        with reference(tmp_path, server, "no such device") as failing:
+            assert status_of(failing) == 1
+        assert "no such device" in (tmp_path / "log").read_text()
+        with reference(tmp_path, server) as forked:
+            assert sockets.wait_until_listening(tmp_path / "socket", forked)
+            (child,) = psutil.Process(forked.pid).children()
+            assert child in psutil.Process(server.process.pid).children(recursive=True)
+            server.process.terminate()
+            assert status_of(forked) < 0
+        child.wait(10)
+        (tmp_path / "socket").unlink()
+        with reference(tmp_path, server) as usual:
+            assert sockets.wait_until_listening(tmp_path / "socket", usual)
+            with sockets.connect(tmp_path / "socket") as connection:
+                assert socket.recv_fds(connection, 1, 0)[0]
+
+
+@pytest.mark.slow
+def test_what_the_server_imports_does_not_start_cuda():
+    program = """if True:
+        import importlib, torch
+        torch.cuda.is_available = torch.cuda.device_count = torch.cuda.init = lambda: exit("CUDA was started")
+        from profharness.measure import internals
+        from profharness.measure.entry.fork_server_main import _PRELOADED
+        list(map(importlib.import_module, _PRELOADED)), internals.import_dynamo()
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=Path(__file__).parents[2], capture_output=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
