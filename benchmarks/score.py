@@ -109,8 +109,9 @@ def main(scratch, options):
     small, pairs = pairs_in(scratch)[0], pairs_in(folder)
     output_of("-c", PEER, *small)  # fills the caches for both
     peer_s = sum(timed(output_of, "-c", PEER, *one)[1] for one in pairs)
-    flags = ["--tracer", options.tracer, "--format", "json", "-o", options.output or scratch / "run"]
+    flags = ["--format", "json", "-o", options.output or scratch / "run"]
     flags += ["-j", options.jobs] if options.jobs else []
+    flags += ["--tracer", options.tracer] if options.tracer else []
     printed, our_s = timed(output_of, "-m", "profharness", "score", folder / "problems", folder / "answers", *flags)
     valid = sum(score["speedup"] is not None for score in json.loads(printed)["scores"])
     print(f"{len(pairs)} pairs take {our_s:.1f} s with score, and {peer_s:.1f} s with one process each")
@@ -127,7 +128,7 @@ if __name__ == "__main__":
     parser.add_argument("--pairs", type=int, default=24)
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--jobs")
-    parser.add_argument("--tracer", default="nsys")
+    parser.add_argument("--tracer")
     parser.add_argument("--output", help="where to keep score's run")
     with tempfile.TemporaryDirectory() as temporary:
         main(Path(temporary), parser.parse_args())

@@ -89,7 +89,7 @@ def _remarks_on_format_1(run: Run) -> Iterator[str]:
 def _remarks_on_company(run: Run, cases: Sequence[CaseResult]) -> Iterator[str]:
     """Yield a remark if compile times were taken while other workers ran."""
     workers = {worker.number for worker in run.workers if worker.had_company}
-    beside = {case.spec.id for case in run.cases if case.worker in workers}
+    beside = {case.spec.id for case in run.cases if case.worker in workers and not case.spec.scoring}
     if count := sum(case.id in beside and case.compile_s is not None for case in cases):
         yield (
             f"The compile time of {plural(count, 'case')} was taken beside other workers, and may be too high. "

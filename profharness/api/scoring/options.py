@@ -1,23 +1,28 @@
 """The options that `score` and `Scorer` share."""
 
 import os
+import runpy
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
 from typing import cast, get_args
 
 from pydantic import ValidationError
 
 from profharness.api.profile import import_judging
-from profharness.model.errors import UsageError, unknown_name
+from profharness.model.errors import SetupError, UsageError, unknown_name
 from profharness.model.record import first_problem
 from profharness.model.request.scoring import Mode
 from profharness.model.request.spec import CaseSpec, Request, Sampling
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.run import Run
 from profharness.run.lanes import Backend, WorkerOptions
+from profharness.run.lanes.first_worker import likely_device
 from profharness.run.lanes.placement import Placement
 from profharness.run.planning import names
 from profharness.run.problems.cases import Policy
+from profharness.tools.cupti import bindings_version
 from profharness.tools.tracers import tracer_named
 
 
@@ -33,6 +38,15 @@ def sampling_of(max_time: float) -> Sampling:
         return Sampling(max_time_s=max_time)
     except ValidationError as error:
         raise UsageError(first_problem(error)) from None
+
+
+def default_tracer(device: str) -> str:
+    """Return CUPTI where it can trace this machine's GPU, since nsys takes seconds to start and end each process."""
+    if likely_device(str(device)) != "cpu" and (torch := find_spec("torch")) and torch.origin:
+        with suppress(SetupError):
+            bindings_version(runpy.run_path(str(Path(torch.origin).with_name("version.py")))["cuda"])
+            return "cupti"
+    return "nsys"
 
 
 def worker_options(tracer: str, nsys: str | os.PathLike[str] | None, timeout: float) -> WorkerOptions:

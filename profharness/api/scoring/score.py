@@ -6,7 +6,14 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from profharness.api.profile import Interrupted, judge_run, run_to_resume
-from profharness.api.scoring.options import open_backend, policy_of, request_for, sampling_of, worker_options
+from profharness.api.scoring.options import (
+    default_tracer,
+    open_backend,
+    policy_of,
+    request_for,
+    sampling_of,
+    worker_options,
+)
 from profharness.model.judged.result import Result, Tolerances
 from profharness.model.protocol.messages import LISTING, Listener, Planned, Working
 from profharness.run.dispatcher import Dispatcher
@@ -34,7 +41,7 @@ def score(
     ray: str | None = None,
     output: str | os.PathLike[str] | None = None,
     resume: bool = False,
-    tracer: str = "nsys",
+    tracer: str | None = None,
     timeout: float = 600,
     max_time: float = 1.0,
     nsys: str | os.PathLike[str] | None = None,
@@ -46,10 +53,11 @@ def score(
     """
     refuse_nesting()
     policy, sampling = policy_of(executors, mode, atol, rtol), sampling_of(max_time)
-    options, tolerances = worker_options(tracer, nsys, timeout), Tolerances()
     check_jobs(jobs)
     pairing = pair(problem, candidates)
     specs, earlier = list_cases(pairing, policy), run_to_resume(output, resume)
+    tracer = tracer or (earlier.run.tracer if earlier else "nsys" if ray or nsys else default_tracer(device))
+    options, tolerances = worker_options(tracer, nsys, timeout), Tolerances()
     placement = Placement.from_flags(str(device), gpus, ray, keep_report=False, dram=False)
     _listener(Working(doing=LISTING))
     with ExitStack() as stack:

@@ -8,7 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from profharness.api.profile import judge_run
-from profharness.api.scoring.options import open_backend, policy_of, request_for, sampling_of, worker_options
+from profharness.api.scoring.options import (
+    default_tracer,
+    open_backend,
+    policy_of,
+    request_for,
+    sampling_of,
+    worker_options,
+)
 from profharness.model.errors import UsageError
 from profharness.model.judged.result import Tolerances
 from profharness.model.judged.score import Score
@@ -42,13 +49,14 @@ class Scorer:
         atol: float | None = None,
         rtol: float | None = None,
         device: str = "auto",
-        tracer: str = "nsys",
+        tracer: str | None = None,
         timeout: float = 600,
         max_time: float = 1.0,
         nsys: str | os.PathLike[str] | None = None,
     ) -> None:
         refuse_nesting()
         self._policy, sampling = policy_of((), mode, atol, rtol), sampling_of(max_time)
+        tracer = tracer or ("nsys" if nsys else default_tracer(device))
         options = worker_options(tracer, nsys, timeout)
         (self._problem, *_), in_folder = find_problems(problem)
         if in_folder:

@@ -29,7 +29,9 @@ class ScoreFlags:
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")] = None
     output: options.Output = None
     resume: Annotated[bool, Option("--resume", help="Go on with the run in -o, keeping its verdicts.")] = False
-    tracer: Annotated[str, options.word(help="nsys, cupti (quicker, on a GPU) or kineto (torch.profiler).")] = "nsys"
+    tracer: Annotated[
+        str | None, options.word(help="cupti, nsys or kineto. [default: cupti if it can be had, else nsys]")
+    ] = None
     timeout: Annotated[float, options.seconds(help="How long a candidate may take, its build included.")] = 600
     max_time: Annotated[float, options.seconds(help="How long to sample a candidate, at most.")] = 1.0
     nsys: options.NsysPath = None

@@ -18,7 +18,7 @@ _POLL_S = 0.01
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
 
 
-def _likely_device(asked: str) -> str:
+def likely_device(asked: str) -> str:
     """Guess the device, since the tracer must be told before torch is there to ask. A wrong guess only costs time."""
     if asked == "auto":
         has_gpu = any(Path(file).exists() for file in _DRIVER_FILES) and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
@@ -34,7 +34,7 @@ class FirstWorker:
         with suppress(ProfharnessError):  # a missing tracer is reported after any mistake in the request
             opening = Opening(
                 request=request,
-                device=_likely_device(request.device),
+                device=likely_device(request.device),
                 tracer=options.tracer.name,
                 cwd=str(Path.cwd()),
                 supervisor_pid=os.getpid(),

@@ -4,8 +4,10 @@ import json
 from textwrap import dedent
 
 import pytest
+import torch
 
 import profharness as ph
+from profharness.api.scoring.options import default_tracer
 
 pytestmark = pytest.mark.usefixtures("started_warm")
 
@@ -115,3 +117,16 @@ def test_a_damaged_problem_is_refused_with_its_cause(tmp_path, files, complaint)
     write(tmp_path, files)
     with pytest.raises(ph.UsageError, match=complaint):
         ph.score(tmp_path, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("device", "bindings", "tracer"), [("cuda", "fit", "cupti"), ("cuda", None, "nsys"), ("cpu", "fit", "nsys")]
+)
+def test_the_default_tracer_is_cupti_where_it_can_trace(monkeypatch, device, bindings, tracer):
+    def version(cuda):
+        assert cuda == torch.version.cuda
+        if not bindings:
+            raise ph.SetupError("not installed")
+
+    monkeypatch.setattr("profharness.api.scoring.options.bindings_version", version)
+    assert default_tracer(device) == tracer

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,8 @@ class CuptiRecorder:
         _check_fit(device)
         from cupti import cupti
 
+        for part in ("activity", "tables"):  # before any candidate, so that `score` sees a patch of them
+            import_module(f"{__name__}.{part}")
         self._path = folder / CUPTI_FILE
         self._now_ns: Callable[[], int] = cupti.get_timestamp
         self._ranges: list[tuple[int, int, int, str]] | None = None
