@@ -45,7 +45,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """Files are handed out in this order, so the quick ones come last and even out the cores' work."""
-    lengthy = Counter(item.path for item in items if any(map(item.get_closest_marker, LENGTHY)))
+    on_cpu = (item for item in items if not item.get_closest_marker("gpu"))  # the GPU's tests keep their order
+    lengthy = Counter(item.path for item in on_cpu if any(map(item.get_closest_marker, LENGTHY)))
     items.sort(key=lambda item: -lengthy[item.path])
 
 

@@ -1,12 +1,12 @@
 """The worker's entry point. It sets up the log and the journal before the slow import of torch."""
 
+import _thread
 import ctypes
 import faulthandler
 import gc
 import os
 import signal
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -81,7 +81,8 @@ def main() -> None:
     stack = os.open(STACK_FILE, os.O_WRONLY | os.O_CREAT, 0o644)
     faulthandler.enable(stack)
     faulthandler.register(signal.SIGUSR1, stack)
-    threading.Thread(target=_die_with, args=[psutil.Process(task.supervisor_pid)], daemon=True).start()
+    # `threading` does not list this thread, so the probes do not take it for one of the workload's.
+    _thread.start_new_thread(_die_with, (psutil.Process(task.supervisor_pid),))
     journal.send(Started(pid=os.getpid()))
     status = 0
     try:

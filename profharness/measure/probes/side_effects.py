@@ -41,13 +41,18 @@ def read_by_eager(reference: Reference, names: Sequence[str]) -> list[str]:
     return [name for name in names if is_read(name)]
 
 
-def probe_late_outputs(runner: PassRunner, values: NewValues, eager_s: float) -> list[str]:
-    """Return the outputs that change after the step has returned and the device has finished."""
+def probe_late_outputs(runner: PassRunner, values: NewValues, eager_s: float, *, is_variant: bool) -> list[str]:
+    """Return the outputs that change after the step has returned and the device has finished.
+
+    Waiting costs time, so eager is waited for only beside other threads of Python's. A variant may have native ones.
+    """
     for _ in range(_TRIES_BESIDE_THREADS if threading.active_count() > 1 else 1):
         runner.reset(partial(values.write, values.next_seed()))
         earlier_threads = set(threading.enumerate())
         with runner.without_optimizer():
             runner.step()
+        if not is_variant and threading.active_count() == 1:
+            break
         synchronize(runner.inputs.device)
         outputs = {name: output for name, output in runner.outputs().items() if _is_plain(output)}
         early = {name: sketch(output) for name, output in outputs.items()}

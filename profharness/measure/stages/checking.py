@@ -68,9 +68,9 @@ class StepChecker:
     def is_due(self, kind: Kind, index: int, us: float) -> bool:
         quickest = min(self._checked[kind].values(), default=torch.inf)
         share = _CHECKED_SHARE * _FULL_SHARE_SAMPLES / max(index, _FULL_SHARE_SAMPLES)
-        if self._case.is_reference:  # it is held against itself, which shows little unless a step is quick
-            share = 0
-        return self.failure is None and (us < _SUSPICIOUSLY_QUICK * quickest or self._random.random() < share)
+        # Eager is held against itself, which shows little unless a step is quick.
+        is_drawn = not self._case.is_reference and self._random.random() < share
+        return self.failure is None and (us < _SUSPICIOUSLY_QUICK * quickest or is_drawn)
 
     def check(self, kind: Kind, index: int, us: float, *, is_last: bool = False) -> None:
         """Check the step that has just run, unless that is done."""

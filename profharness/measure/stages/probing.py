@@ -1,7 +1,6 @@
 """The table of probes, and the two stages that run them: one before the samples, and one after."""
 
 import gc
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -124,9 +123,8 @@ def _can_compare_on_new_values(probing: Probing) -> bool:
 
 
 def _may_use_threads(probing: Probing) -> bool:
-    """A compiler's code is done when it returns. Waiting costs time, so eager is probed only beside other threads."""
-    case = probing.case
-    return _is_call(probing) and (case.is_variant or (case.is_reference and threading.active_count() > 1))
+    """A compiler's code is done when it returns."""
+    return _is_call(probing) and (probing.case.is_variant or probing.case.is_reference)
 
 
 def _stale_outputs(probing: Probing) -> Freshness:
@@ -169,7 +167,8 @@ def _late_outputs(probing: Probing) -> list[str]:
     probing.case.context.turn.take()  # on a busy device, the late work would be done before the first look
     start = monotonic()
     replace(probing.comparing.reference, once=True).trial()
-    return probe_late_outputs(probing.runner, probing.values, eager_s=monotonic() - start)
+    eager_s = monotonic() - start
+    return probe_late_outputs(probing.runner, probing.values, eager_s, is_variant=probing.case.is_variant)
 
 
 def _output_forms(probing: Probing) -> OutputForms:

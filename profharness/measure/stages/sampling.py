@@ -23,6 +23,8 @@ from profharness.model.stored.evidence import SamplingEnd
 _T = TypeVar("_T")
 _WALL_SHARE = 0.03  # of the time for sampling, where executors are not compared by wall time
 _WALL_SAMPLES = 20
+# Time that holds the host's varies by several percent between processes, so it need not be as precise as GPU time.
+_HOST_LOOSER, _WALL_LOOSER = 4, 10  # the second is for a wall time by which no executors are compared
 _BLOCKER_TRIALS, _BLOCKER_TRIALS_OF_LONG_STEP, _LONG_STEP_S = 7, 3, 0.02
 
 
@@ -51,8 +53,9 @@ class TracedSamples:
 def sample_untraced(case: BuiltCase, checker: Checker) -> UntracedSamples:
     """Take wall times, and find out whether the step can be queued behind the blocker."""
     timer, sampling = case.timer, case.context.sampling
-    seconds = sampling.max_time_s * (1 if case.spec.compare_wall else _WALL_SHARE)
-    rule = Sampling(precision=_for_host_time(sampling).precision, min_samples=_WALL_SAMPLES, max_time_s=seconds)
+    share, looser = (1, _HOST_LOOSER) if case.spec.compare_wall else (_WALL_SHARE, _WALL_LOOSER)
+    precision = _loosened(sampling, looser).precision
+    rule = Sampling(precision=precision, min_samples=_WALL_SAMPLES, max_time_s=share * sampling.max_time_s)
     wall_us = _collect_checked(case, checker, "wall", rule, partial(timer.wall_us, case.steps, cold=case.cold)).samples
     pipelined_us: list[float] = []
     phase_wall_us: dict[str, list[float]] = {}
@@ -123,7 +126,7 @@ def sample_traced(case: BuiltCase, checker: Checker, blocker_timeout_s: float | 
     timer.wall_us(steps)  # other cases have used the allocator since this one's warm-up
     iterate("warm-up")
     observer.poll_processes()
-    rule = context.sampling if blocker_timeout_s else _for_host_time(context.sampling)
+    rule = context.sampling if blocker_timeout_s else _loosened(context.sampling, _HOST_LOOSER)
     end = _collect_checked(case, checker, "traced", rule, step_us, lambda: observer.read_clocks(len(samples))).end
     case.runner.release()
     observer.read_memory(len(samples))
@@ -148,9 +151,8 @@ def _whole_training_step(case: BuiltCase) -> FreshSteps | None:
     return case.steps if is_model and isinstance(case.steps, FreshSteps) else None
 
 
-def _for_host_time(rule: Sampling) -> Sampling:
-    """Loosen the rule for a clock that holds host time, which varies by several percent between processes."""
-    return rule.model_copy(update={"precision": min(4 * rule.precision, 0.5)})
+def _loosened(rule: Sampling, factor: float) -> Sampling:
+    return rule.model_copy(update={"precision": min(factor * rule.precision, 0.5)})
 
 
 def _counting_compilers(case: BuiltCase, action: Callable[[], _T]) -> _T:

@@ -12,8 +12,8 @@ from profharness.model.stored.evidence import SamplingEnd, WarmUpEnd
 MOST_SAMPLES = 300  # every traced launch costs time again in the export
 _RESOLUTION_US = 0.05  # CUDA events tick in steps of 0.032 us
 # Every few launches the GPU is 0.9 us late, so the events' median can stay between two modes however long we sample.
-# The span holds fewer launches and is well known after 80 samples, so from then on half a microsecond is enough.
-_JITTER_US, _JITTER_SAMPLES = 0.5, 80
+# The span holds fewer launches and is well known after 50 samples, so from then on half a microsecond is enough.
+_JITTER_US, _JITTER_SAMPLES = 0.5, 50
 # A mean this far above the median may come from a few heavy steps. More samples show whether they recur.
 _UNEVEN_MEAN, _UNEVEN_SAMPLES = 1.1, 120
 
