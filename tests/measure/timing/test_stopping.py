@@ -15,7 +15,7 @@ def test_steady_samples_stop_at_the_minimum_and_scattered_ones_go_on():
 
 
 def test_times_that_alternate_by_under_a_microsecond_do_not_hold_sampling_up_but_wider_ones_do():
-    assert len(collect(itertools.cycle([7.0, 7.9]).__next__, PATIENT).samples) == 80
+    assert len(collect(itertools.cycle([7.0, 7.9]).__next__, PATIENT).samples) == 50
     assert len(collect(itertools.cycle([7.0, 9.0]).__next__, PATIENT).samples) == 300
 
 
