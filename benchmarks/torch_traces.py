@@ -7,6 +7,7 @@ The first form compares each rank's split and the times taken. The second repeat
 1 GB of JSON, to show how time and memory grow. Neither needs a GPU.
 """
 
+import compileall
 import json
 import os
 import subprocess
@@ -15,6 +16,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+import profharness
 from profharness.parsers.kineto.files import traces_in, unpacked
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))
@@ -83,6 +85,9 @@ def growth(source, folder):
 
 
 if __name__ == "__main__":
+    # pip compiled HTA when it installed it. A checkout may have no bytecode yet, or be kept from writing any.
+    for part in ("", "parsers", "reports"):
+        compileall.compile_dir(Path(profharness.__file__).parent / part, quiet=1)
     for given in sys.argv[2:]:
         with tempfile.TemporaryDirectory() as scratch:
             if sys.argv[1] == "--growth":

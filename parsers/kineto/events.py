@@ -28,7 +28,8 @@ TABLES = {
     "user_annotation": "ranges",
 }
 """The table that each category of event goes into."""
-_BATCH = 20_000
+_BATCH = 2000
+"""Few enough events to stay in the processor's cache, and for the next batch to reuse their memory."""
 _EXACT_BELOW_US = 2**43
 """Up to here, a float holds a time in microseconds to the nanosecond."""
 _LATEST_US = 4e15
@@ -141,10 +142,12 @@ def _decode(batch: str, texts: dict[Any, int], inputs: bool) -> Iterable[tuple[s
     events = msgspec.json.decode(batch, type=list[_Event], strict=False)
     by_table: dict[str, list[_Event]] = defaultdict(list)
     for event in events:
-        is_untimed = event.cat in OP_KINDS and not (event.ts or event.dur)  # CUPTI's way to say that it has no times
-        if event.cat in TABLES and event.dur is not None and event.dur >= 0 and not is_untimed:
-            is_step = event.name.startswith("ProfilerStep#")  # Older versions file it among the operators.
-            by_table["ranges" if is_step and event.cat not in OP_KINDS else TABLES[event.cat]].append(event)
+        if event.dur is None or event.dur < 0 or (table := TABLES.get(event.cat)) is None:
+            continue
+        if table != "ops":  # Older versions file the steps among the operators.
+            by_table["ranges" if event.name.startswith("ProfilerStep#") else table].append(event)
+        elif event.ts or event.dur:  # Two zeros are CUPTI's way to say that it has no times.
+            by_table[table].append(event)
     exact: dict[int, Decimal] = {}
     if any(event.ts > _EXACT_BELOW_US and isinstance(event.ts, float) for event in events):
         times = msgspec.json.decode(batch, type=list[_ExactTime])

@@ -14,7 +14,9 @@ MOST_BYTES = 4_000_000_000
 MOST_PACKING = 300
 """How many times its own size a gzipped file may unpack to. Real traces unpack to 10 to 30 times theirs."""
 _GZIP_MAGIC = b"\x1f\x8b"
-_HEAD_BYTES, _PIECE_BYTES = 1 << 20, 1 << 24
+_HEAD_BYTES = (1 << 12, 1 << 20)
+"""How much of a file is searched for the keys of a trace: first a little, and then more."""
+_PIECE_BYTES, _ALWAYS_READ_BYTES = 1 << 16, 1 << 24
 _TRACE = re.compile(r'"(traceEvents|deviceProperties|distributedInfo)"\s*:|\A\s*\[\s*\{[^]]{0,2000}"ph"\s*:')
 
 
@@ -26,13 +28,17 @@ def is_gzipped(path: Path) -> bool:
 def is_chrome_trace(path: Path) -> bool:
     """Return whether a file begins like a trace. A damaged archive counts, so that reading it reports the damage."""
     try:
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
+        return any(_TRACE.search(_head(path, length)) for length in _HEAD_BYTES)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         return True
     except OSError:
         return False
-    return bool(_TRACE.search(head.decode(json.detect_encoding(head), "ignore")))
+
+
+def _head(path: Path, length: int) -> str:
+    with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+        head = file.read(length)
+    return head.decode(json.detect_encoding(head), "ignore")
 
 
 def traces_in(folder: Path) -> list[Path]:
@@ -70,6 +76,6 @@ def _gunzipped(path: Path) -> bytearray:
             data += piece
             if len(data) > MOST_BYTES:
                 raise _too_large(path)
-            if len(data) > _PIECE_BYTES and len(data) > MOST_PACKING * packed.tell():
+            if len(data) > max(_ALWAYS_READ_BYTES, MOST_PACKING * packed.tell()):
                 raise UsageError(f"{path} unpacks to more than the limit of {MOST_PACKING} times its size")
     return data

@@ -1,5 +1,6 @@
 """The command line: a thin file for each command, which imports the heavy parts only when it runs."""
 
+import copy
 import gc
 import os
 import sys
@@ -69,16 +70,26 @@ def _root(
     """
     if (command := context.invoked_subcommand) in config.COMMANDS and sys.argv[2:3] not in (["-h"], ["--help"]):
         context.default_map = {command: config.defaults_for(command)}
-    if command in _ONLY_READING:  # numpy would spend a fifth of a short command on starting threads that nothing uses
+    if command in _ONLY_READING:
+        # A short command would spend a fifth of its time on starting numpy's threads and finding pydantic's plugins.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+
+
+def _app_for(words: list[str]) -> typer.Typer:
+    """Return the app with only the command that the words begin with, since Typer builds every command's flags."""
+    asked = [command for command in app.registered_commands if [command.name] == words[:1]]
+    narrowed = copy.copy(app)
+    narrowed.registered_commands = asked or app.registered_commands
+    return narrowed
 
 
 def main() -> None:
     make_streams_forgiving()
-    gc.set_threshold(100_000)  # with the default, a short command spends a tenth of its time in the collector
+    gc.set_threshold(500_000)  # more objects than the imports make, so that a short command never runs the collector
     try:
         with interrupting_on_signals(in_a_library=False):
-            app(prog_name="profharness")
+            _app_for(sys.argv[1:])(prog_name="profharness")
     except ProfharnessError as error:
         print(f"profharness: {error}", file=sys.stderr)
         sys.exit(error.exit_code)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from profharness.model.errors import SetupError, UsageError
 from profharness.parsers.kineto.files import is_chrome_trace, traces_in
-from profharness.parsers.nsys.activity import begin_reading
 from profharness.parsers.nsys.sqlite import MAGIC
 
 if TYPE_CHECKING:
@@ -45,6 +44,8 @@ def _torch_files(path: Path) -> list[Path]:
 
 def _read(export: Path) -> "Trace":
     """Parse an export. Threads begin to read SQLite first, and pandas is imported meanwhile."""
+    from profharness.parsers.nsys.activity import begin_reading
+
     activity = begin_reading(export, {})
     from profharness.parsers.nsys.trace import trace_of  # importing pandas takes as long as reading 200,000 kernels
 
