@@ -1,3 +1,3 @@
-from profharness.cli import main
+from profharness.cli import main_and_exit
 
-main()
+main_and_exit()

@@ -41,7 +41,7 @@ _NO_NUMBER = re.compile(rb'": (?:N/A|-?inf|-?nan)(?=\s*[,}])')
 Columns = dict[str, Any]
 
 
-class _Arguments(msgspec.Struct, gc=False):
+class _Arguments(msgspec.Struct, frozen=True, gc=False):
     """These are numbers for GPU work. Other events, such as ROCm's calls and Triton's operators, give some as text."""
 
     correlation: Any = 0
@@ -61,7 +61,7 @@ class _Event(msgspec.Struct, gc=False):
     tid: int | str = 0
     ts: int | float = 0
     dur: float | None = None
-    args: _Arguments = msgspec.field(default_factory=_Arguments)
+    args: _Arguments = _Arguments()
 
 
 class _ExactTime(msgspec.Struct, gc=False):
@@ -149,7 +149,8 @@ def _decode(batch: str, texts: dict[Any, int], inputs: bool) -> Iterable[tuple[s
         elif event.ts or event.dur:  # Two zeros are CUPTI's way to say that it has no times.
             by_table[table].append(event)
     exact: dict[int, Decimal] = {}
-    if any(event.ts > _EXACT_BELOW_US and isinstance(event.ts, float) for event in events):
+    starts = [event.ts for event in events]
+    if max(starts) > _EXACT_BELOW_US and any(isinstance(ts, float) and ts > _EXACT_BELOW_US for ts in starts):
         times = msgspec.json.decode(batch, type=list[_ExactTime])
         exact = {id(event): time.ts for event, time in zip(events, times, strict=True)}
     return [(table, _columns(table, found, exact, texts, inputs)) for table, found in by_table.items()]

@@ -1,56 +1,59 @@
 """The command line: a thin file for each command, which imports the heavy parts only when it runs."""
 
-import copy
 import gc
 import os
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
 
 import typer
 
 from profharness import __version__
 from profharness.cli import config
-from profharness.cli.commands import (
-    audit,
-    compare,
-    doctor,
-    explain,
-    history,
-    listing,
-    merge,
-    profile,
-    report,
-    schema,
-    score,
-    selftest,
-    validate,
-)
 from profharness.cli.streams import make_streams_forgiving
 from profharness.model.errors import ProfharnessError
 from profharness.tools.interrupts import interrupting_on_signals
 
+_COMMANDS = (
+    "profile",
+    "score",
+    "validate",
+    "compare",
+    "report",
+    "history",
+    "merge",
+    "audit",
+    "explain",
+    "selftest",
+    "doctor",
+    "list",
+    "schema",
+)
 _ONLY_READING = ("validate", "compare", "report", "history", "explain")
 """The commands that start none of the user's code, which would inherit their environment."""
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-app.command("profile")(profile.command)
-app.command("score")(score.command)
-app.command("validate")(validate.command)
-app.command("compare")(compare.command)
-app.command("report")(report.command)
-app.command("history")(history.command)
-app.command("merge")(merge.command)
-app.command("audit", context_settings={"allow_interspersed_args": False})(audit.command)
-app.command("explain")(explain.command)
-app.command("selftest")(selftest.command)
-app.command("doctor")(doctor.command)
-app.command("list")(listing.command)
-app.command("schema")(schema.command)
+
+def _app_with(commands: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_root)
+    for name in commands:
+        module = import_module(f"profharness.cli.commands.{'listing' if name == 'list' else name}")
+        app.command(name, context_settings={"allow_interspersed_args": name != "audit"})(module.command)
+    return app
+
+
+def __getattr__(name: str) -> typer.Typer:
+    """Give `app`, which has every command. `main` loads only the one that is asked for."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _app_with(_COMMANDS)
 
 
 def _print_version(wanted: bool) -> None:
@@ -59,7 +62,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     context: typer.Context,
     version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Show the version."),
@@ -68,28 +70,31 @@ def _root(
 
     Exit codes: 0 valid, 1 invalid, 2 wrong usage or unreadable input, 3 unknown or failed, 4 a regression.
     """
-    if (command := context.invoked_subcommand) in config.COMMANDS and sys.argv[2:3] not in (["-h"], ["--help"]):
+    if sys.argv[2:3] in (["-h"], ["--help"]):
+        return
+    if (command := context.invoked_subcommand) in config.COMMANDS:
         context.default_map = {command: config.defaults_for(command)}
     if command in _ONLY_READING:
-        # A short command would spend a fifth of its time on starting numpy's threads and finding pydantic's plugins.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+        _load_numpy_quickly()
 
 
-def _app_for(words: list[str]) -> typer.Typer:
-    """Return the app with only the command that the words begin with, since Typer builds every command's flags."""
-    asked = [command for command in app.registered_commands if [command.name] == words[:1]]
-    narrowed = copy.copy(app)
-    narrowed.registered_commands = asked or app.registered_commands
-    return narrowed
+def _load_numpy_quickly() -> None:
+    """Import numpy without the threads of its BLAS, on which a short command would spend a fifth of its time.
+
+    From within other imports it would also take twice as long, because Python then keeps resizing its stack.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import_module("numpy")
 
 
 def main() -> None:
     make_streams_forgiving()
     gc.set_threshold(500_000)  # more objects than the imports make, so that a short command never runs the collector
+    if _command() in _ONLY_READING:  # pydantic would search every installed package for plugins
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     try:
         with interrupting_on_signals(in_a_library=False):
-            _app_for(sys.argv[1:])(prog_name="profharness")
+            _app_with([_command()] if _command() in _COMMANDS else _COMMANDS)(prog_name="profharness")
     except ProfharnessError as error:
         print(f"profharness: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
@@ -98,3 +103,20 @@ def main() -> None:
         sys.exit(ProfharnessError.exit_code)
     finally:
         gc.freeze()  # otherwise Python runs the collector again as it exits
+
+
+def _command() -> str:
+    return "".join(sys.argv[1:2])
+
+
+def main_and_exit() -> None:
+    """Run `main` as a process of its own. `validate` leaves nothing to close, so it skips Python's teardown."""
+    try:
+        main()
+    except SystemExit as ending:
+        if _command() != "validate":
+            raise
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError):  # `main` has reported it
+                stream.flush()
+        os._exit(int(ending.code or 0))

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from profharness.model.judged.traces import RankTime
 from profharness.trace.frames import NO_LAUNCH, Trace
 from profharness.trace.intervals import covered_ns
+from profharness.trace.timeline import Rows
 
 COMMUNICATION = re.compile(
     r"(void )?([nr]ccl|msccl)\w*Kernel|.*\bcross_device_reduce|.*_shot_all_reduce|.*multimem_all_"
@@ -30,11 +30,18 @@ def rank_times(trace: Trace, rows: np.ndarray | None) -> list[RankTime]:
     communicates = np.array([bool(COMMUNICATION.match(name)) for name in names.categories], bool)
     if not communicates.any() and ops["device"].nunique() < 2:
         return []
-    ops = ops[["start", "end", "process", "device", "kind", "name"]].assign(communicates=communicates[names.codes])
-    ops = ops[trace.ops["launch"] != NO_LAUNCH] if rows is None else ops.iloc[rows]
-    # Without stated ranks, each GPU is one.
-    ranks = ops["process"].map(trace.ranks) if trace.ranks else ops["device"]
-    by_rank = {int(rank): ops[ranks == rank] for rank in np.unique(ranks)}
+    ranks = ops["process"].map(trace.ranks) if trace.ranks else ops["device"]  # Without stated ranks, each GPU is one.
+    columns = {
+        "start": ops["start"],
+        "end": ops["end"],
+        "rank": ranks,
+        "name": names.codes,
+        "communicates": communicates[names.codes],
+        "is_kernel": ops["kind"].isin(["kernel", "graph"]),
+    }
+    work = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    work = work[(ops["launch"] != NO_LAUNCH).to_numpy() if rows is None else rows]
+    by_rank = {int(rank): work[work["rank"] == rank] for rank in np.unique(work["rank"])}
     waits = _waits([theirs[theirs["communicates"]] for theirs in by_rank.values()], shared_clock=not trace.ranks)
     return [_split(rank, theirs, wait) for (rank, theirs), wait in zip(by_rank.items(), waits, strict=True)]
 
@@ -48,8 +55,8 @@ def waited_for(ranks: Sequence[RankTime]) -> int | None:
     return first.rank if (first.waited_for_ns or 0) > least else None
 
 
-def _split(rank: int, ops: pd.DataFrame, waited_for_ns: int | None) -> RankTime:
-    communicates, is_kernel = ops["communicates"], ops["kind"].isin(["kernel", "graph"])
+def _split(rank: int, ops: Rows, waited_for_ns: int | None) -> RankTime:
+    communicates, is_kernel = ops["communicates"], ops["is_kernel"]
     compute, either, busy = covered_ns(ops[is_kernel & ~communicates]), covered_ns(ops[is_kernel]), covered_ns(ops)
     span = int(ops["end"].max() - ops["start"].min())
     return RankTime(
@@ -64,15 +71,16 @@ def _split(rank: int, ops: pd.DataFrame, waited_for_ns: int | None) -> RankTime:
     )
 
 
-def _waits(collectives: Sequence[pd.DataFrame], shared_clock: bool) -> Sequence[int | None]:
+def _waits(collectives: Sequence[Rows], shared_clock: bool) -> Sequence[int | None]:
     """Return how long each rank kept the others waiting, or None for each if their collectives cannot be paired.
 
     A collective ends at about the same time on every rank, so the rank whose kernel is shortest joined last. That
     holds even if the ranks' clocks disagree.
     """
     caused, paired = np.zeros(len(collectives)), False
-    for name in pd.unique(collectives[0]["name"]) if len(collectives) > 1 else ():
-        lengths = _paired_lengths([ops[ops["name"] == name].sort_values("end") for ops in collectives], shared_clock)
+    by_end = [ops[np.argsort(ops["end"], kind="stable")] for ops in collectives]
+    for name in np.unique(collectives[0]["name"]) if len(collectives) > 1 else ():
+        lengths = _paired_lengths([ops[ops["name"] == name] for ops in by_end], shared_clock)
         if lengths.size:
             paired = True
             waits = (lengths - lengths.min(axis=0)).sum(axis=0) / (len(collectives) - 1)
@@ -80,12 +88,12 @@ def _waits(collectives: Sequence[pd.DataFrame], shared_clock: bool) -> Sequence[
     return [round(float(ns)) if paired else None for ns in caused]
 
 
-def _paired_lengths(by_rank: Sequence[pd.DataFrame], shared_clock: bool) -> np.ndarray:
+def _paired_lengths(by_rank: Sequence[Rows], shared_clock: bool) -> np.ndarray:
     """Return the durations of one kind of collective, with a row for each rank and a column for each collective.
 
     They are paired by their order if the ranks have as many but no common clock, and otherwise by running at once.
     """
-    starts, ends = ([ops[column].to_numpy() for ops in by_rank] for column in ("start", "end"))
+    starts, ends = ([ops[column] for ops in by_rank] for column in ("start", "end"))
     if not all(map(len, ends)):
         return np.empty(0)
     if not shared_clock and len(set(map(len, ends))) == 1:
