@@ -7,7 +7,7 @@ from profharness.model.judged.result import Result
 from profharness.model.judged.trace_view import Share, TraceView
 from profharness.model.judged.traces import RankTime
 from profharness.model.text import one_line
-from profharness.model.units import duration, flop_count, plural
+from profharness.model.units import duration, flop_count
 from profharness.reports.formatting import first_of, number
 from profharness.reports.names import kernel_names, shortened
 
@@ -44,10 +44,8 @@ def overview(view: TraceView) -> Iterator[str]:
     """Yield the sentences on a range's time, its idle time and its distance from the limit."""
     idle_us = max(view.span_us - view.busy_us - view.other_work_us, 0)
     group = " of the largest group" if view.result.cases[0].instance_groups else ""
-    yield (
-        f"The GPU is busy for {duration(view.busy_us)} of a span of {duration(view.span_us)}, "
-        f"as a mean of {plural(view.instances, 'instance')}{group}."
-    )
+    basis = f"as a mean of {view.instances} instances" if view.instances > 1 else "in one instance"
+    yield f"The GPU is busy for {duration(view.busy_us)} of a span of {duration(view.span_us)}, {basis}{group}."
     if view.other_work_us > 0:
         yield f"For another {duration(view.other_work_us)}, it runs only work from outside the instance."
     yield f"It idles for {duration(idle_us)}, and for {duration(view.waiting_us)} of that it waits for the host."
@@ -59,7 +57,7 @@ def overview(view: TraceView) -> Iterator[str]:
     if view.limit_percent is None:
         yield "The trace does not give a precision and a GPU whose peak is known, so there is no limit."
     else:
-        bound = f" The range is {view.bound}-bound." if view.bound else ""
+        bound = f" {'The range is' if view.bound == 'launch' else 'They are'} {view.bound}-bound." if view.bound else ""
         share = f"They take {view.counted_percent:.0f}% of the time"
         yield f"{share}, and run at {view.limit_percent:.0f}% of the GPU's limit.{bound}"
     if view.uncounted:

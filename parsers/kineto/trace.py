@@ -18,6 +18,7 @@ from profharness.trace.frames import KINDS, PID_MASK, ROLES, SHAPE_COLUMNS, Trac
 
 _OWN = f"{nvtx_names.DOMAIN}:"
 _RANK_IN_NAME = re.compile(r"rank[-_]?(\d{1,6})", re.IGNORECASE)
+_CYCLE = re.compile(r"\.\d{10,}(?=\.pt\.trace\.json)")
 _DEVICES_IN_A_FILE = 1024
 
 
@@ -55,15 +56,22 @@ def read_ranks(paths: Sequence[Path], *, inputs: bool = False) -> Trace:
 
 
 def _ranks(files: Sequence[Events]) -> list[int]:
-    """Return each file's rank: the one that it states, or the one in its name, or else its place in the folder."""
-    found: dict[int, Path] = {}
-    for index, file in enumerate(files):
+    """Return each file's rank: the one that it states, or the one in its name, or else its worker's place.
+
+    `tensorboard_trace_handler` writes `WORKER.TIME.pt.trace.json` for each cycle of a schedule, so those share a rank.
+    """
+    workers = [_CYCLE.sub("", file.path.name) for file in files]
+    places = list(dict.fromkeys(workers))
+    ranks: list[int] = []
+    for file, worker in zip(files, workers, strict=True):
         named = _RANK_IN_NAME.search(file.path.name)
-        rank = file.rank if file.rank is not None else int(named[1]) if named else index
-        if rank in found:
-            raise UsageError(f"{found[rank]} and {file.path} are both of rank {rank}: give one file for each rank")
-        found[rank] = file.path
-    return list(found)
+        rank = file.rank if file.rank is not None else int(named[1]) if named else places.index(worker)
+        if rank in ranks and workers[first := ranks.index(rank)] != worker:
+            raise UsageError(
+                f"{files[first].path} and {file.path} are both of rank {rank}: give one file for each rank"
+            )
+        ranks.append(rank)
+    return ranks
 
 
 def _pid(file: Events) -> int:

@@ -1,5 +1,6 @@
 """Comparing two traces, range by range. A range is compared as a case that was measured in one process."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from profharness.checks.external.margins import FEWEST_INSTANCES
 from profharness.checks.external.names import WHOLE
 from profharness.model.judged.comparison import CaseComparison, Comparison
 from profharness.model.judged.result import CaseResult, Result
+from profharness.model.units import plural
 
 _ASSUMED_SCATTER = 0.1
 """With too few instances to show their own scatter, an interval reaches at least this share to each side."""
@@ -36,7 +38,7 @@ def compare_traces(before: Result, after: Result, max_percent: float | None, clo
     remarks = [f"In {label}: {remark}" for label, side in (("A", before), ("B", after)) for remark in side.remarks]
     return comparison.model_copy(
         update={
-            "cases": list(map(_reworded, comparison.cases)),
+            "cases": [_reworded(case, old.get(case.id), new.get(case.id)) for case in comparison.cases],
             "remarks": [*comparison.remarks, *remarks, _TRACE_ONLY],
         }
     )
@@ -54,8 +56,11 @@ def _comparable(case: CaseResult, other: CaseResult | None) -> Iterator[CaseResu
             if group.busy_us or other.instance_groups[number - 1].busy_us:
                 figures = dict(group) | {"id": f"{case.id} (group {number})", "samples": group.count}
                 yield _as_measured(case.model_copy(update=figures))
-    elif groups:  # No one group stands for the range, so its interval holds them all.
-        yield _as_measured(case.model_copy(update={"ci_us": (groups[0].busy_us, groups[-1].busy_us)}))
+    elif groups and case.busy_us:
+        # No one group stands for the range, so its interval holds them all. The comparison reads only an interval's
+        # width, which it takes for a width in the logarithm. A group with no work has no logarithm, and counts as 1.
+        reach = max(abs(math.log(group.busy_us / case.busy_us)) if group.busy_us else 1 for group in groups)
+        yield _as_measured(case.model_copy(update={"ci_us": (case.busy_us * (1 - reach), case.busy_us * (1 + reach))}))
     else:
         yield _as_measured(case)
 
@@ -78,7 +83,13 @@ def _as_measured(case: CaseResult) -> CaseResult:
     return case.model_copy(update=update)
 
 
-def _reworded(case: CaseComparison) -> CaseComparison:
+def _reworded(case: CaseComparison, before: CaseResult | None, after: CaseResult | None) -> CaseComparison:
     if case.time and case.reason:
-        return case.model_copy(update={"reason": "The interval is too wide to decide. Trace more steps."})
+        reason = "The interval is too wide to decide. Trace more steps."
+        if before and after and (before.instance_groups or after.instance_groups):
+            reason = (
+                f"Its instances fall into {plural(len(before.instance_groups) or 1, 'group')} in A and "
+                f"{len(after.instance_groups) or 1} in B, which cannot be paired. Give each kind a name of its own."
+            )
+        return case.model_copy(update={"reason": reason})
     return case.model_copy(update={"reason": "B has no such range."}) if case.verdict == "missing" else case

@@ -15,6 +15,8 @@ def form_of(file: Path, *, page: bool = False) -> ReportFormat:
     """Return the format that a file's suffix stands for. `page` says whether the command can write HTML."""
     forms: dict[str, ReportFormat] = {".html": "html", **_BY_SUFFIX} if page else _BY_SUFFIX
     if file.suffix.lower() not in forms:
+        if file.suffix.lower() == ".html":
+            raise UsageError(f"{file} is a page, which `profharness report A B -o {file}` writes")
         raise UsageError(f"{file} does not say its format: end it in {', '.join(forms)}")
     return forms[file.suffix.lower()]
 

@@ -124,7 +124,8 @@ def _refuse_unread(file: Path, head: bytes, size_bytes: int) -> None:
     if start[:1] not in ("", "{") or (size_bytes > _MOST_BYTES_UNNAMED and FORMAT not in start):
         raise UsageError(
             f"{file} is not a profharness run: give a folder that `profile` or `audit` made. "
-            "`validate` also takes torch.profiler's .json or .json.gz, and an uncompressed .sqlite or .nsys-rep"
+            "`validate` also takes torch.profiler's .json or .json.gz, which has the key traceEvents, and an "
+            "uncompressed .sqlite or .nsys-rep"
         )
     if size_bytes > _MOST_BYTES:
         raise UsageError(f"{file} has {size(size_bytes)}, and a {RUN_FILE} may have at most {size(_MOST_BYTES)}")

@@ -28,13 +28,15 @@ def rank_times(trace: Trace, rows: np.ndarray | None) -> list[RankTime]:
     ops = trace.ops
     names = ops["name"].cat
     communicates = np.array([bool(COMMUNICATION.match(name)) for name in names.categories], bool)
-    if not communicates.any() and ops["device"].nunique() < 2:
+    recorded_again = len(trace.ranks) > 1 and len(set(trace.ranks.values())) == 1
+    if not communicates.any() and (recorded_again or ops["device"].nunique() < 2):
         return []
     ranks = ops["process"].map(trace.ranks) if trace.ranks else ops["device"]  # Without stated ranks, each GPU is one.
     columns = {
         "start": ops["start"],
         "end": ops["end"],
         "rank": ranks,
+        "recording": ops["process"] if trace.ranks else ranks,  # A rank has a file for each cycle that it recorded.
         "name": names.codes,
         "communicates": communicates[names.codes],
         "is_kernel": ops["kind"].isin(["kernel", "graph"]),
@@ -58,7 +60,8 @@ def waited_for(ranks: Sequence[RankTime]) -> int | None:
 def _split(rank: int, ops: Rows, waited_for_ns: int | None) -> RankTime:
     communicates, is_kernel = ops["communicates"], ops["is_kernel"]
     compute, either, busy = covered_ns(ops[is_kernel & ~communicates]), covered_ns(ops[is_kernel]), covered_ns(ops)
-    span = int(ops["end"].max() - ops["start"].min())
+    recordings = (ops[ops["recording"] == recording] for recording in np.unique(ops["recording"]))
+    span = sum(int(part["end"].max() - part["start"].min()) for part in recordings)
     return RankTime(
         rank=rank,
         span_ns=span,

@@ -18,7 +18,9 @@ def remarks_on(trace: Trace, facts: Rows, steps: FoundSteps | None, *, picked: b
     """Yield the remarks. `facts` has a row for each instance that was judged."""
     ops = trace.ops
     processes, gpus = len(pd.unique(ops["process"])), len(pd.unique(ops["device"]))
-    if processes > 1 or gpus > 1:
+    if (ranks := len(set(trace.ranks.values()))) < len(trace.ranks):
+        yield f"The folder has {len(trace.ranks)} recordings of {plural(ranks, 'rank')}. Names are pooled."
+    elif processes > 1 or gpus > 1:
         yield f"The trace has GPU work of {plural(processes, 'process')} on {plural(gpus, 'GPU')}. Names are pooled."
     if steps:
         yield describe(steps)

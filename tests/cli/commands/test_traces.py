@@ -121,3 +121,34 @@ def test_work_from_outside_a_range_is_not_its_idle_time(cli, tmp_path):
 def test_one_rounded_microsecond_is_no_regression(tmp_path):
     before, after = (Recorder().steps(8, ("k", us)).write(tmp_path / f"{us}.json") for us in (4, 5))
     assert ph.compare(before, after, max_regression="3%").verdict == "inconclusive"
+
+
+def test_groups_that_cannot_be_paired_raise_no_false_alarm(tmp_path):
+    paths = []
+    for name, lengths in (("a", [10] * 12 + [500] * 11), ("b", [10] * 8 + [40] * 4 + [500] * 11)):
+        recorder = Recorder()
+        for length in lengths:
+            recorder.range("to", [("copy", length)])
+        paths.append(recorder.write(tmp_path / f"{name}.json"))
+    [case] = ph.compare(*paths).cases
+    assert case.verdict == "inconclusive"
+    assert "2 groups in A and 3 in B" in case.reason
+
+
+def test_compare_details_only_the_ranges_that_changed_most(cli, tmp_path):
+    for name, factor in (("a", 1), ("b", 2)):
+        recorder = Recorder()
+        for number in [*range(1, 10)] * 3:
+            recorder.range(f"layer {number}", [(f"kernel_{number}", 100 * number * factor)])
+        recorder.write(tmp_path / f"{name}.json")
+    printed = cli("compare", tmp_path / "a.json", tmp_path / "b.json").stdout
+    assert [number for number in range(1, 10) if f"kernel_{number}" in printed] == [4, 5, 6, 7, 8, 9]
+    assert "the other 3 ranges" in printed
+
+
+def test_explain_points_to_copies_that_nothing_hides(cli, tmp_path):
+    recorder = Recorder().steps(3, ("a", 10), ("upload", 900))
+    for event in recorder.events:
+        if event["name"] == "upload":
+            event["cat"] = "gpu_memcpy"
+    assert "At most 900.0 us. Only copies run" in cli("explain", recorder.write(tmp_path / "t.json")).stdout

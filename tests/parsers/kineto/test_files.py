@@ -118,3 +118,23 @@ def test_two_files_of_one_rank_are_refused(tmp_path):
 def test_a_trace_is_never_overwritten_by_an_export(cli, tmp_path):
     path = three_steps().write(tmp_path / "t.json")
     assert "never overwritten" in cli("report", path, "-o", path).stderr
+
+
+@pytest.mark.parametrize("states_rank", [False, True])
+def test_the_cycles_of_one_worker_are_one_rank_without_the_time_between_them(tmp_path, states_rank):
+    for rank in range(2):
+        fields = {"distributedInfo": {"rank": rank}} if states_rank else {}
+        for start in (1000, 900_000):
+            three_steps(start).write(tmp_path / f"host_{rank}.{1_700_000_000_000 + start}.pt.trace.json", **fields)
+    result = ph.validate(tmp_path, range_name="ProfilerStep")
+    assert [(rank.rank, rank.compute_ns, rank.span_ns) for rank in result.ranks] == [
+        (0, 180_000, 204_000),
+        (1, 180_000, 204_000),
+    ]
+    assert result.remarks == ["The folder has 4 recordings of 2 ranks. Names are pooled."]
+
+
+def test_a_trace_is_recognised_behind_a_long_header(tmp_path):
+    path = tmp_path / "t.json"
+    path.write_text(json.dumps({"note": "x" * 100_000, "traceEvents": three_steps().events}))
+    assert len(figures(path)) == 3

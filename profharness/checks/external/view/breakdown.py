@@ -46,7 +46,8 @@ def view_of(trace: Trace, instances: Rows, result: Result) -> TraceView:
     flops, limited = float(ops["flops"].sum()) or None, ops[ops["least_us"].notna()]
     by_operator, limited_us = _shares(ops, "operator"), limited["time_us"].sum()
     counted_us = ops["counted_us"].sum()
-    suggestions = _suggestions(ops, by_operator, waiting_us, exposed_us, float(np.median(used["syncs"])))
+    copying_us = float(np.mean([covered_ns(one) - covered_ns(one[one["kind"] != "copy"]) for one in each])) / 1e3
+    suggestions = _suggestions(ops, by_operator, waiting_us, exposed_us, copying_us, float(np.median(used["syncs"])))
     uncounted = ops[ops["kind"].isin(["matmul", "attention"]) & ops["flops"].isna()]
     bound = "memory" if 2 * limited.loc[limited["by_memory"], "time_us"].sum() > limited_us else "compute"
     fields: dict[str, Any] = {
@@ -171,13 +172,17 @@ def _shares(ops: pd.DataFrame, column: str) -> list[Share]:
 
 
 def _suggestions(
-    ops: pd.DataFrame, by_operator: list[Share], waiting_us: float, exposed_us: float, syncs: float
+    ops: pd.DataFrame, by_operator: list[Share], waiting_us: float, exposed_us: float, copying_us: float, syncs: float
 ) -> Iterator[Suggestion]:
     remedy = f"remove its synchronising calls ({syncs:g}), then use a CUDA graph" if syncs else "use a CUDA graph"
     if 2 * ops.loc[ops["in_graph"], "launches"].sum() > ops["launches"].sum():
         remedy = "most work is in CUDA graphs already, so look at what the host does between them"
     yield Suggestion(text=f"The GPU waits for the host: {remedy}. An untraced host is quicker.", gain_us=waiting_us)
     yield Suggestion(text="No other work hides this communication: overlap it with compute.", gain_us=exposed_us)
+    yield Suggestion(
+        text="Only copies run for this long: keep the data in place, or copy it from pinned memory on another stream.",
+        gain_us=copying_us,
+    )
     for share in by_operator:
         if share.gain_us and share.least_us:
             text = f"{share.name} takes {duration(share.time_us)} and needs {duration(share.least_us)}"
