@@ -84,6 +84,10 @@ def _changes(comparison: Comparison) -> Section:
         tables.append(BarTable([one_line(f"kernel of {changed.id}"), "change", "time"], rows))
     sentences = [
         one_line(f"A is {comparison.before[0]}, and B is {comparison.after[0]}."),
+        *(
+            one_line(f"The {fact.name} differs: {fact.before} in A, {fact.after} in B.")
+            for fact in comparison.differences
+        ),
         f"Verdict: {comparison.verdict} {comparison_wording.conclusion(comparison)}",
         "In a bar, red is time that B adds, and green is time that it saves.",
     ]

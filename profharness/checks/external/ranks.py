@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def rank_times(trace: Trace, rows: np.ndarray | None) -> list[RankTime]:
     if not communicates.any() and (recorded_again or ops["device"].nunique() < 2):
         return []
     ranks = ops["process"].map(trace.ranks) if trace.ranks else ops["device"]  # Without stated ranks, each GPU is one.
-    columns = {
+    columns: dict[str, Any] = {
         "start": ops["start"],
         "end": ops["end"],
         "rank": ranks,
@@ -41,7 +42,7 @@ def rank_times(trace: Trace, rows: np.ndarray | None) -> list[RankTime]:
         "communicates": communicates[names.codes],
         "is_kernel": ops["kind"].isin(["kernel", "graph"]),
     }
-    work = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    work = np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
     work = work[(ops["launch"] != NO_LAUNCH).to_numpy() if rows is None else rows]
     by_rank = {int(rank): work[work["rank"] == rank] for rank in np.unique(work["rank"])}
     waits = _waits([theirs[theirs["communicates"]] for theirs in by_rank.values()], shared_clock=not trace.ranks)

@@ -152,3 +152,10 @@ def test_explain_points_to_copies_that_nothing_hides(cli, tmp_path):
         if event["name"] == "upload":
             event["cat"] = "gpu_memcpy"
     assert "At most 900.0 us. Only copies run" in cli("explain", recorder.write(tmp_path / "t.json")).stdout
+
+
+def test_the_page_of_two_traces_says_that_their_gpus_differ(cli, tmp_path):
+    recorder, page = Recorder().steps(3, ("a", 10)), tmp_path / "page.html"
+    other = recorder.write(tmp_path / "b.json", deviceProperties=[{"id": 0, "name": "Tesla T4"}])
+    cli("report", recorder.write(tmp_path / "a.json"), other, "-o", page)
+    assert "The GPU differs: NVIDIA H100 80GB HBM3 in A, Tesla T4 in B." in page.read_text()
