@@ -3,6 +3,7 @@
 import os
 import sys
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,7 @@ COMMANDS = ("profile", "validate", "compare", "report", "history", "audit")
 def project_defaults() -> dict[str, Any]:
     """Return the checked values of the nearest table, or nothing if there is no table."""
     for file in (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents)):
-        document = _read(file)
-        _refuse_near_miss(file, document)
+        document = _parse(file, file.read_bytes() if os.access(file, os.R_OK) else b"")
         if isinstance(tools := document.get("tool"), dict) and "profharness" in tools:
             from profharness.cli.config_table import checked_table
 
@@ -32,15 +32,17 @@ def project_defaults() -> dict[str, Any]:
     return {}
 
 
-def _read(file: Path) -> dict[str, Any]:
+@cache  # a command asks several times
+def _parse(file: Path, data: bytes) -> dict[str, Any]:
     """Return a file's TOML. A broken file that never mentions profharness counts as empty."""
-    data = file.read_bytes() if os.access(file, os.R_OK) else b""
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
+        document = tomllib.loads(data.decode("utf-8-sig"))
     except (UnicodeError, tomllib.TOMLDecodeError) as error:
         if b"profharness" in data.replace(b"\0", b"").lower():
             raise UsageError(f"{file} is not valid TOML in UTF-8: {error}") from None
         return {}
+    _refuse_near_miss(file, document)
+    return document
 
 
 def _refuse_near_miss(file: Path, document: dict[str, Any]) -> None:

@@ -106,11 +106,11 @@ def _orphans(unlaunched: pd.DataFrame, calls: pd.DataFrame, ranges: pd.DataFrame
     return np.asarray(np.maximum(begun - np.searchsorted(np.sort(latest), ranges["start"], "right"), 0))
 
 
-def _running_ns(ops: pd.DataFrame, first: Ints, last: Ints) -> Ints:
-    """Return, for each interval, the total time that the operations ran inside it."""
+def _running_ns(start: Ints, end: Ints, first: Ints, last: Ints) -> Ints:
+    """Return, for each interval, the total time that operations with these starts and ends ran inside it."""
     total = np.zeros(len(first), np.int64)
-    for column, sign in (("start", 1), ("end", -1)):
-        moments = np.sort(ops[column].to_numpy(), kind="stable")
+    for times, sign in ((start, 1), (end, -1)):
+        moments = np.sort(times, kind="stable")
         before, within = np.searchsorted(moments, first), np.searchsorted(moments, last)
         total += sign * (within * last - before * first - sums(moments, before, within))
     return total
@@ -122,14 +122,15 @@ def _overlaps(ops: pd.DataFrame, facts: pd.DataFrame) -> tuple[Ints, Ints]:
     if all(ops[column].nunique() <= 1 for column in ("process", "stream")):
         return own, other
     low, high, first, last = (facts[name].to_numpy() for name in ("low", "high", "first_ns", "last_ns"))
-    lengths = (ops["end"] - ops["start"]).to_numpy()
-    for device in pd.unique(ops["device"]):
-        is_here = (ops["device"] == device).to_numpy()
-        here, launched_ns = ops.loc[is_here, ["process", "start", "end"]], sums(lengths * is_here, low, high)
-        other += np.where(launched_ns > 0, _running_ns(here, first, last), 0)
-        for process, theirs in here.groupby("process"):
-            mine = (launched_ns > 0) & (facts["process"] == process).to_numpy()
-            running_ns = _running_ns(theirs, first[mine], last[mine])
+    start, end, devices, processes = (ops[name].to_numpy() for name in ("start", "end", "device", "process"))
+    owners = facts["process"].to_numpy()
+    for device in pd.unique(devices):
+        here = devices == device
+        launched_ns = sums((end - start) * here, low, high)
+        other += np.where(launched_ns > 0, _running_ns(start[here], end[here], first, last), 0)
+        for process in pd.unique(processes[here]):
+            theirs, mine = here & (processes == process), (launched_ns > 0) & (owners == process)
+            running_ns = _running_ns(start[theirs], end[theirs], first[mine], last[mine])
             own[mine] += running_ns - launched_ns[mine]
             other[mine] -= running_ns
     return own, other

@@ -42,7 +42,8 @@ def rank_times(trace: Trace, rows: np.ndarray | None) -> list[RankTime]:
         "communicates": communicates[names.codes],
         "is_kernel": ops["kind"].isin(["kernel", "graph"]),
     }
-    work = np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
+    dtype = [(name, column.dtype) for name, column in columns.items()]
+    work = np.asarray(np.rec.fromarrays(list(columns.values()), dtype).view(dtype))
     work = work[(ops["launch"] != NO_LAUNCH).to_numpy() if rows is None else rows]
     by_rank = {int(rank): work[work["rank"] == rank] for rank in np.unique(work["rank"])}
     waits = _waits([theirs[theirs["communicates"]] for theirs in by_rank.values()], shared_clock=not trace.ranks)
