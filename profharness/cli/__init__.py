@@ -4,7 +4,6 @@ import gc
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from importlib import import_module
 
 import typer
@@ -89,12 +88,12 @@ def _load_numpy_quickly() -> None:
 
 def main() -> None:
     make_streams_forgiving()
-    gc.set_threshold(500_000)  # more objects than the imports make, so that a short command never runs the collector
-    if _command() in _ONLY_READING:  # pydantic would search every installed package for plugins
+    command = "".join(sys.argv[1:2])
+    if command in _ONLY_READING:  # pydantic would search every installed package for plugins
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     try:
         with interrupting_on_signals(in_a_library=False):
-            _app_with([_command()] if _command() in _COMMANDS else _COMMANDS)(prog_name="profharness")
+            _app_with([command] if command in _COMMANDS else _COMMANDS)(prog_name="profharness")
     except ProfharnessError as error:
         print(f"profharness: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
@@ -103,20 +102,3 @@ def main() -> None:
         sys.exit(ProfharnessError.exit_code)
     finally:
         gc.freeze()  # otherwise Python runs the collector again as it exits
-
-
-def _command() -> str:
-    return "".join(sys.argv[1:2])
-
-
-def main_and_exit() -> None:
-    """Run `main` as a process of its own. `validate` leaves nothing to close, so it skips Python's teardown."""
-    try:
-        main()
-    except SystemExit as ending:
-        if _command() != "validate":
-            raise
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            with suppress(OSError):  # `main` has reported it
-                stream.flush()
-        os._exit(int(ending.code or 0))
