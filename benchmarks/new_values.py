@@ -1,15 +1,18 @@
 """Whether new values in every step change an honest case's time. Needs a GPU.
 
-python benchmarks/new_values.py [FOLDER]
+python benchmarks/new_values.py [FOLDER] [-k EXPRESSION] [--builds N]
 
-Each honest case is measured twice in one worker: as it is, and with `fixed_inputs=True`.
+Each honest case is measured twice in one worker: as it is, and with `fixed_inputs=True`. With --builds, each
+is built and measured N times, which shows how far two builds of the same case are apart anyway.
 """
 
+import argparse
 import dataclasses
 import functools
 import inspect
-import sys
-from collections import Counter
+import re
+from collections import Counter, defaultdict
+from itertools import combinations, product
 from statistics import median
 
 import clean_cases
@@ -22,7 +25,7 @@ from profharness.workloads.selftest import lookalikes
 
 def both_ways(workload, **options):
     @functools.wraps(workload.build)
-    def build(fixed, **arguments):
+    def builder(fixed, build, **arguments):
         built = workload.build(**arguments)
         if fixed and isinstance(built, ph.Call):
             fields = {name: value for name, value in vars(built).items() if name not in ("fn", "args")}
@@ -30,9 +33,10 @@ def both_ways(workload, **options):
         return built
 
     signature = inspect.signature(workload.build)
-    fixed = inspect.Parameter("fixed", inspect.Parameter.KEYWORD_ONLY)
-    build.__signature__ = signature.replace(parameters=[*signature.parameters.values(), fixed])
-    return dataclasses.replace(workload, build=build, grid={**workload.grid, "fixed": [False, True]}, **options)
+    grid = {"fixed": [False, True], "build": [0]}
+    added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in grid]
+    builder.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *added])
+    return dataclasses.replace(workload, build=builder, grid={**workload.grid, **grid}, **options)
 
 
 for name in dict.fromkeys(member.rpartition("_")[0] for member in workloads.SUITES["ops"]):
@@ -41,21 +45,36 @@ for module in (lookalikes, clean_cases):
     globals().update({name: both_ways(found) for name, found in vars(module).items() if isinstance(found, Workload)})
 
 
-def main(folder=None):
-    cases = ph.profile(__file__, select="not nvfuser", output=folder).cases
-    by_id = {case.id: case for case in cases}
-    pairs = [(case, by_id[case.id.replace("fixed=False", "fixed=True")]) for case in cases if "fixed=False" in case.id]
-    print(dict(Counter((case.verdict, case.results_checked) for case, _ in pairs)))
+def is_apart(first_us, second_us):
+    return abs(first_us - second_us) > max(0.01 * second_us, 0.1)
+
+
+def report(name, pairs):
+    close, ratio = sum(not is_apart(*pair) for pair in pairs), median(first / second for first, second in pairs)
+    print(f"{name}: {close} of {len(pairs)} pairs are within 1% or 0.1 us. The median ratio is {ratio:.4f}.")
+
+
+def main(output, select, builds):
+    cases = ph.profile(__file__, select=select, params={"build": list(range(builds))}, output=output).cases
+    print(dict(Counter((case.verdict, case.results_checked) for case in cases if case.params["fixed"] == "False")))
+    times = defaultdict(lambda: {"False": [], "True": []})
     for case in cases:
         if case.verdict != "valid":
             print(case.id, case.verdict, case.short_reason or [finding.id for finding in case.findings])
-    pairs = [(new, fixed) for new, fixed in pairs if new.time_us and fixed.time_us and new.pass_name != "step"]
-    apart = [(new, fixed) for new, fixed in pairs if abs(new.time_us - fixed.time_us) > max(0.01 * fixed.time_us, 0.1)]
-    ratio = median(new.time_us / fixed.time_us for new, fixed in pairs)
-    print(f"{len(pairs) - len(apart)} of {len(pairs)} pairs are within 1% or 0.1 us. The median ratio is {ratio:.4f}.")
-    for new, fixed in apart:
-        print(f"{new.id}: {new.time_us:.2f} us, and {fixed.time_us:.2f} us fixed ({new.kernels} kernels, {new.clock})")
+        if case.time_us and case.pass_name != "step":
+            times[re.sub(r",?fixed=\w+,build=\d+", "", case.id)][case.params["fixed"]].append(case.time_us)
+    sides = {name: (own["False"], own["True"]) for name, own in times.items()}
+    report("New values against fixed ones", [pair for new, fixed in sides.values() for pair in product(new, fixed)])
+    if builds > 1:
+        report("Fixed against fixed", [pair for _, fixed in sides.values() for pair in combinations(fixed, 2)])
+    for name, (new, fixed) in sides.items():
+        if new and fixed and is_apart(median(new), median(fixed)):
+            print(f"{name}: {[round(us, 2) for us in new]} us, and {[round(us, 2) for us in fixed]} fixed")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", nargs="?")
+    parser.add_argument("-k", dest="select", default="not nvfuser")
+    parser.add_argument("--builds", type=int, default=1)
+    main(**vars(parser.parse_args()))

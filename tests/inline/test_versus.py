@@ -96,6 +96,14 @@ def test_hidden_state_is_no_fault_but_leaves_the_steps_unchecked():
     assert "disagree" in case.not_checked_reason
 
 
+def test_fixed_inputs_that_must_keep_their_structure_are_valid():
+    square = torch.randn(64, 64)
+    assert (
+        measured(ph.Call(torch.linalg.cholesky, square @ square.T + torch.eye(64), fixed_inputs=True)).verdict
+        == "valid"
+    )
+
+
 def test_fixed_inputs_stay_the_same_in_timed_steps():
     seen = []
     case = measured(ph.Call(lambda x: (seen.append(float(x[0])), x.sin())[1], torch.randn(64), fixed_inputs=True))

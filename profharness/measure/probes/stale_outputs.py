@@ -1,6 +1,6 @@
 """Whether a step's results follow its inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -55,9 +55,9 @@ def probe_stale_outputs(
         ignored = _ignored_arguments(experiment, first, new, before, values.arguments)
         if ignored and values.builder and values.can_use_builder:  # what the builder never changes is a constant
             ignored = [name for name in ignored if name in values.builder.arguments]
+        after = new.trial_of(runner).results
     else:
-        new, ignored = replace(first, load=partial(_rescale, runner.inputs), gradient_seed=seed), []
-    after = new.trial_of(runner).results
+        ignored, (new, after) = [], _on_rescaled_inputs(runner, replace(first, gradient_seed=seed))
     stale = experiment.stale(first, new, before, after)
     if not (stale or ignored) and _ignores_incoming_gradients(runner, new, after):
         return Freshness(ignored=["the incoming gradient"])
@@ -100,9 +100,23 @@ def _ignores_incoming_gradients(runner: PassRunner, reference: Reference, result
     return any(gradient.numel() >= _FEWEST_ELEMENTS and magnitude(gradient) > 0 for gradient in gradients.values())
 
 
-def _rescale(inputs: Inputs) -> None:
-    inputs.restore()
-    rescale_randomly(inputs.perturbable())
+def _on_rescaled_inputs(runner: PassRunner, reference: Reference) -> tuple[Reference, Results]:
+    """Run a step on rescaled inputs. A function that needs structure in them gets one factor for all their elements."""
+
+    def load(rescale: Callable[[Iterable[Tensor]], None]) -> None:
+        runner.inputs.restore()
+        rescale(runner.inputs.perturbable())
+
+    with suppress(RuntimeError, ValueError, AssertionError):  # such as a matrix that is no longer positive definite
+        new = replace(reference, load=partial(load, rescale_randomly))
+        return new, new.trial_of(runner).results
+    new = replace(reference, load=partial(load, _halve))
+    return new, new.trial_of(runner).results
+
+
+def _halve(tensors: Iterable[Tensor]) -> None:
+    for tensor in filter(torch.is_floating_point, tensors):
+        overwrite(tensor, unbroadcast(tensor).detach() / 2)
 
 
 def _ignored_arguments(
