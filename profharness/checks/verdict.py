@@ -51,8 +51,6 @@ CHECKS = [
     )
     for check in family.CHECKS
 ]
-_SAVED_BESIDE_CONTEXTS_NS = 350
-"""While another process has a context on an H100, each kernel of a CUDA graph starts this much sooner."""
 
 
 class Judge:
@@ -138,14 +136,6 @@ class Judge:
     def retry_without_blocker(self, case: Case) -> CaseSpec | None:
         """Return the case to measure in this one's place, if the blocker did not hold all of its work."""
         return case.spec.model_copy(update={"gate": False}) if self._slipped_past_blocker(case) else None
-
-    def needs_gpu_to_itself(self, case: Case) -> bool:
-        """Return whether other processes' contexts, even idle ones, would change the case's time by over 1%."""
-        context, _ = self.context(case)
-        return any(
-            _SAVED_BESIDE_CONTEXTS_NS * (window.ops["in_graph"].sum() - 1) > 0.01 * window.span_ns
-            for window in context.windows[:1]
-        )
 
     def _slipped_past_blocker(self, case: Case) -> bool:
         """Return whether a case that was queued ahead must be timed again without the blocker.

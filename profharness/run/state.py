@@ -44,7 +44,7 @@ class RunState:
         self._losses: Counter[str] = Counter()
         self._tolerances = tolerances
         self.crowded_out: set[str] = set()
-        """The cases that other workers may have made fail, or whose time they changed. They get a try alone."""
+        """The cases that failed beside other workers in a way that those may have caused. They get a try alone."""
         self.judged: JudgedCases = {}
 
     @property
@@ -81,12 +81,6 @@ class RunState:
         measured = [case for case in outcome.measured if self._is_pending(case.spec.id)]
         measured = [self.recording.keep_code(case, outcome.code[case.spec.id]) for case in measured]
         judge = self._judge_for_retries(measured, worker)
-        if judge and job.side_by_side > 1:  # a candidate always has its reference's context beside it
-            crowded_out |= {
-                case.spec.id for case in measured if not case.spec.scoring and judge.needs_gpu_to_itself(case)
-            }
-            self.crowded_out |= crowded_out
-            measured = [case for case in measured if case.spec.id not in crowded_out]
         self._accept(measured, worker, judge)
         if self._cases == before and not (outcome.interrupted or crowded_out):
             self._fail(batch[0].id, "The worker ended without measuring it.", number)

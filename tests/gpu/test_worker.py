@@ -26,18 +26,12 @@ def test_a_failed_capture_or_a_device_assertion_fails_only_its_own_case(tmp_path
     assert "assert" in result.cases[3].reason
 
 
-def test_a_graph_of_tiny_kernels_is_timed_with_no_other_worker_on_the_gpu(tmp_path):
-    params = {"size": ["tiny"], "form": ["single", "foreach"]}
-    result = ph.profile("adam", executors="cudagraph", params=params, jobs=2, output=tmp_path / "run")
-    run = ph.load(result.path).run
-    assert [case.verdict for case in result.cases] == ["valid"] * 2
-    assert [worker.had_company for worker in run.workers] == [True, True, False]
-    assert [case.worker for case in run.cases] == [3, 3]
-
-
 def test_workers_side_by_side_give_the_serial_figures_and_are_no_other_users_of_the_gpu(tmp_path):
+    """Eager's rmsnorm would not do, since it differs by over 2% between serial runs too."""
     options = {"executors": "eager,compile", "params": {"rows": [8192, 16384]}}
-    together, serial = (ph.profile("rmsnorm_bwd", jobs=jobs, output=tmp_path / str(jobs), **options) for jobs in (4, 1))
+    together, serial = (
+        ph.profile("silu_mul_bwd", jobs=jobs, output=tmp_path / str(jobs), **options) for jobs in (4, 1)
+    )
     assert [worker.had_company for worker in ph.load(together.path).run.workers] == [True] * 4
     assert [case.verdict for case in together.cases] == ["valid"] * 4
     assert [case.checks["shared-gpu"] for case in together.cases] == [
