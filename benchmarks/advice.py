@@ -35,3 +35,22 @@ def normalise_often(taken, device):
         return x
 
     return ph.Call(step, torch.randn(1024, 1024, device=device))
+
+
+@ph.workload(executors="eager")
+def matmul8k(device):
+    """There is no advice for this one, which is as near the compute limit as a matmul gets."""
+    size = 8192 if device.type == "cuda" else 256
+    return ph.Call(torch.mm, *(torch.randn(size, size, dtype=torch.bfloat16, device=device) for _ in range(2)))
+
+
+@ph.workload(executors="eager")
+def chain(device):
+    """Twenty tiny kernels, which are bound by their launches."""
+
+    def step(x):
+        for _ in range(20):
+            x = x * 1.01
+        return x
+
+    return ph.Call(step, torch.randn(1024, device=device))

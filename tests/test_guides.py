@@ -43,9 +43,9 @@ def test_the_commands_of_a_guide_work(guide, cli, started_warm, tmp_path):
     assert commands
 
 
-def test_the_readme_shows_todays_output(cli):
+def test_the_readme_shows_todays_output(cli, recording):
     shown = next(text for language, text in BLOCK.findall((ROOT / "README.md").read_text()) if not language)
-    printed = cli("validate", ROOT / "tests" / "recordings" / "rope_bwd").stdout
+    printed = cli("validate", recording("rope_bwd_checked")).stdout
     assert [part for part in shown.split("...\n") if part not in printed] == []
 
 

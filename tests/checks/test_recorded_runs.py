@@ -65,6 +65,11 @@ def test_a_selftest_of_format_1_still_catches_the_faults_that_it_has(recording):
     assert [counts[name] for name in ("caught", "missed", "clean", "false alarm")] == [22, 0, 35, 0]
 
 
+def test_todays_selftest_catches_every_fault(recording):
+    counts = score(ph.load(recording("selftest_checked"))).counts
+    assert counts == {"caught": 51, "missed": 0, "clean": 90, "false alarm": 0, "not run": 0}
+
+
 def test_one_fault_gives_one_finding(planted):
     faulty = {case.workload: case for case in planted if case.params.get("fault") != "False"}
     expected = {plant.workload: [plant.finding] for plant in PLANTS if plant.workload in faulty}
