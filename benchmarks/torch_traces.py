@@ -45,7 +45,7 @@ def beside_hta(python, path, folder):
         (folder / file.name).symlink_to(file.resolve())
     rounds = [(cost([*VALIDATE, folder]), cost([python, "-c", HTA, folder])) for _ in range(ROUNDS)]
     ours, theirs = (median(seconds for seconds, _, _ in side) for side in zip(*rounds, strict=True))
-    print(f"{path.name}: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f} times faster. Ours / HTA's, in us:")
+    print(f"{path.name}: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.2f} times faster. Ours / HTA's, in us:")
     splits = {split["rank"]: split for split in json.loads(rounds[0][1][2].splitlines()[-1])}
     for rank in json.loads(rounds[0][0][2])["ranks"]:
         split, hidden, exposed = splits[rank["rank"]], rank["hidden_communication_ns"], rank["exposed_communication_ns"]
