@@ -1,8 +1,8 @@
-"""The first `make profile` on a fresh machine, beside the same after installing everything.
+"""The first `make profile` on a fresh machine, beside that of the first release, which installed everything.
 
     python benchmarks/first_run.py
 
-Each side gets a new clone of the last commit and empty caches, so each downloads several GB. Run it outside any
+Each side gets a new clone and empty caches, so each downloads several GB. Run it outside any
 environment that has profharness, since `make` would use that one.
 """
 
@@ -13,18 +13,20 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+RELEASE = "a4811d2"
 
 
-def first_run(goals: list[str]) -> float:
-    """Return the seconds that `make` takes."""
+def first_run(commit: str) -> float:
+    """Return the seconds that `make profile` takes at a commit."""
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["git", "clone", "--quiet", ROOT, f"{folder}/clone"], check=True)
+        subprocess.run(["git", "checkout", "--quiet", commit], cwd=f"{folder}/clone", check=True)
         empty = {name: tempfile.mkdtemp(dir=folder) for name in ("XDG_CACHE_HOME", "XDG_DATA_HOME", "TMPDIR")}
         start = time.monotonic()
-        subprocess.run(["make", *goals], cwd=f"{folder}/clone", env=os.environ | empty, check=True)
+        subprocess.run(["make", "profile"], cwd=f"{folder}/clone", env=os.environ | empty, check=True)
         return time.monotonic() - start
 
 
 if __name__ == "__main__":
-    lean, whole = first_run(["profile"]), first_run(["nsys", "profile"])
-    print(f"With only what the job needs: {lean:.0f} s. With everything: {whole:.0f} s. Ratio: {lean / whole:.2f}")
+    now_s, released_s = first_run("HEAD"), first_run(RELEASE)
+    print(f"Now: {now_s:.0f} s. At {RELEASE}: {released_s:.0f} s. Ratio: {now_s / released_s:.2f}")
