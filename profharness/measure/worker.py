@@ -1,6 +1,6 @@
 """The process that the tracer follows.
 
-Wall time is untraced only before a process's first capture, and ending a capture takes seconds. So a
+Wall time is untraced only before a process's first capture, and ending one takes over a second. So a
 worker prepares as many cases as it safely can, makes one capture of them all, and exits. The cases that it does not
 report as ended stay pending, for the next worker.
 """

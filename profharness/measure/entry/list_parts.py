@@ -8,6 +8,7 @@ from profharness.measure.environment.machine import choose_device, describe_mach
 from profharness.model.errors import SetupError
 from profharness.model.protocol.inventory import Part, Parts
 from profharness.model.record import Record
+from profharness.tools.cupti import bindings_version
 from profharness.tools.driver import installed_driver
 
 
@@ -25,11 +26,19 @@ def _gpu() -> tuple[torch.device, Part]:
     return device, Part(name="GPU", ready=True, detail=detail)
 
 
+def _cupti(cuda: str | None) -> Part:
+    try:
+        return Part(name="cupti", ready=True, detail=f"cupti-python {bindings_version(cuda)}, the quickest tracer")
+    except SetupError as error:
+        return Part(name="cupti", ready=False, detail=str(error))
+
+
 def torch_parts(_: Record) -> Parts:
     """Return the rows for torch, the GPU and each executor."""
     device, gpu = _gpu()
-    versions = ", ".join(f"{name} {version}" for name, version in describe_machine(device).versions.items())
-    parts = [Part(name="torch", ready=True, detail=versions, essential=True), gpu]
+    versions = describe_machine(device).versions
+    listed = ", ".join(f"{name} {version}" for name, version in versions.items())
+    parts = [Part(name="torch", ready=True, detail=listed, essential=True), gpu, _cupti(versions.get("cuda"))]
     for executor in executors.registry().values():
         missing = executor.missing(device)
         parts.append(Part(name=executor.name, ready=missing is None, detail=missing or executor.summary))
