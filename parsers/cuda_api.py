@@ -1,6 +1,7 @@
 """What a CUDA runtime or driver call does, by its documented name."""
 
 import re
+from functools import cache
 
 _SUFFIX = re.compile(r"(_v\d+|_ptsz|_ptds)+$")
 _HIP = re.compile(r"^hip(Ext)?(Module(?=Launch))?")  # ROCm's calls, in torch.profiler's traces, mirror CUDA's.
@@ -62,6 +63,7 @@ def plain_name(name: str) -> str:
     return _SUFFIX.sub("", name)
 
 
+@cache
 def role_of(name: str) -> str:
     """Return what a call does, as one of a trace's `ROLES`."""
     name = _HIP.sub("cuda", plain_name(name))

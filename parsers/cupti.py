@@ -14,9 +14,9 @@ import pandas as pd
 
 from profharness.model.errors import UsageError
 from profharness.model.protocol import nvtx_names
-from profharness.parsers.cuda_api import BLOCKING_STREAM_FLAGS, CHATTER, NOT_READY, error_name, plain_name, role_of
-from profharness.parsers.frames import categorical, launch_times, sorted_frame
-from profharness.trace.frames import KINDS, ROLES, SHAPE_COLUMNS, FailedCall, Trace
+from profharness.parsers.cuda_api import BLOCKING_STREAM_FLAGS, CHATTER, NOT_READY
+from profharness.parsers.frames import call_columns, categorical, launch_times, named, refused_work, sorted_frame
+from profharness.trace.frames import KINDS, SHAPE_COLUMNS, Trace
 
 _PROCESS = 0
 _WORK = ("kernels", "memsets", "copies")  # in the order of KINDS
@@ -47,6 +47,7 @@ def read_trace(path: Path) -> Trace:
     texts = json.loads(tables["texts"].tobytes())
     calls, codes = tables["calls"], tables["calls"]["return_value"]
     succeeded = _calls(calls[codes == 0], texts)
+    failed = calls[(codes != 0) & (codes != NOT_READY)][["start", "name", "return_value"]].tolist()
     streams = tables["streams"]["stream_id"][np.isin(tables["streams"]["flag"], BLOCKING_STREAM_FLAGS)]
     return Trace(
         ops=_ops(tables, succeeded, texts),
@@ -54,7 +55,7 @@ def read_trace(path: Path) -> Trace:
         ranges=_ranges(tables["ranges"], texts),
         links=pd.DataFrame(_columns(np.concatenate([tables["event_records"], tables["stream_waits"]]))),
         blocking_streams=frozenset((_PROCESS, stream) for stream in streams.tolist()),
-        failed_calls=_failed_calls(calls[(codes != 0) & (codes != NOT_READY)], texts),
+        failed_calls=refused_work((_PROCESS, start, texts[name], code) for start, name, code in failed),
         dropped_records=int(tables["dropped"]),
         tracer="cupti",
     )
@@ -65,11 +66,6 @@ def _columns(table: np.ndarray) -> dict[str, Any]:
     return columns | {"process": np.full(len(table), _PROCESS, np.int64)}
 
 
-def _named(numbers: np.ndarray, texts: Sequence[str]) -> pd.Categorical:
-    unique, codes = np.unique(numbers, return_inverse=True)
-    return categorical(codes, [texts[number] for number in unique])
-
-
 @cache
 def _is_chatter(call: str) -> bool:
     return any(fnmatchcase(call, pattern) for pattern in CHATTER)
@@ -78,21 +74,8 @@ def _is_chatter(call: str) -> bool:
 def _calls(table: np.ndarray, texts: Sequence[str]) -> pd.DataFrame:
     chatter = [number for number in np.unique(table["name"]) if _is_chatter(texts[number])]
     calls = _columns(table[~np.isin(table["name"], chatter)])
-    numbers, codes = np.unique(calls["name"], return_inverse=True)
-    calls["name"] = categorical(codes, [plain_name(texts[number]) for number in numbers])
-    roles = np.array([ROLES.index(role_of(texts[number])) for number in numbers], np.int8)
-    calls["role"] = pd.Categorical.from_codes(roles[codes], pd.Index(ROLES))
+    calls |= call_columns(calls["name"], texts)
     return sorted_frame(calls, "start")
-
-
-def _failed_calls(table: np.ndarray, texts: Sequence[str]) -> tuple[FailedCall, ...]:
-    rows = sorted(table[["start", "name", "return_value"]].tolist())
-    named = [(start, plain_name(texts[number]), code) for start, number, code in rows]
-    return tuple(
-        FailedCall(_PROCESS, start, name, error_name(name, code))
-        for start, name, code in named
-        if role_of(name) in ("launch", "transfer")
-    )
 
 
 def _ops(tables: Mapping[str, np.ndarray], calls: pd.DataFrame, texts: Sequence[str]) -> pd.DataFrame:
@@ -104,7 +87,7 @@ def _ops(tables: Mapping[str, np.ndarray], calls: pd.DataFrame, texts: Sequence[
         filled = {column: np.full(len(table), value) for column, value in constants.items()}
         parts.append(filled | _columns(table) | {"in_graph": table["graph_node_id"] != 0})
     ops: dict[str, Any] = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
-    ops["name"] = _named(ops["name"], [*texts, *(f"[{kind}]" for kind in KINDS)])
+    ops["name"] = categorical(ops["name"], [*texts, *(f"[{kind}]" for kind in KINDS)]).remove_unused_categories()
     ops["kind"] = pd.Categorical.from_codes(ops["kind"], pd.Index(KINDS))
     ops["blocks"] = ops["gridX"] * ops["gridY"] * ops["gridZ"]
     ops["launch"] = launch_times(ops, calls)
@@ -113,7 +96,7 @@ def _ops(tables: Mapping[str, np.ndarray], calls: pd.DataFrame, texts: Sequence[
 
 def _ranges(table: np.ndarray, texts: Sequence[str]) -> pd.DataFrame:
     ranges = _columns(table)
-    ranges["name"] = _named(ranges["name"], texts)
+    ranges["name"] = named(ranges["name"], texts)
     ranges["domain"] = categorical(np.zeros(len(table), np.int8), [nvtx_names.DOMAIN])
     ranges["left_open"] = np.zeros(len(table), bool)
     return sorted_frame(ranges, "start")

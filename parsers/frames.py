@@ -1,18 +1,45 @@
 """Columns that a parser has read, made into a trace's frames."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from profharness.trace.frames import NO_LAUNCH
+from profharness.parsers.cuda_api import error_name, plain_name, role_of
+from profharness.trace.frames import NO_LAUNCH, ROLES, FailedCall
 
 
 def categorical(codes: np.ndarray, labels: Sequence[str]) -> pd.Categorical:
     """Return a categorical from codes and labels. Unlike `from_codes`, it allows two codes to have one label."""
     merged, unique = pd.factorize(pd.Index(np.array(labels, dtype=object)))
     return pd.Categorical.from_codes(merged[codes], unique)
+
+
+def named(indices: np.ndarray, texts: Sequence[str], spell: Callable[[str], str] = str) -> pd.Categorical:
+    """Return a categorical of the texts at these indices. Each distinct one is spelt once."""
+    codes, unique = pd.factorize(indices)
+    return categorical(codes, [spell(texts[index]) for index in unique])
+
+
+def call_columns(indices: np.ndarray, texts: Sequence[str]) -> dict[str, pd.Categorical]:
+    """Return the columns `name` and `role` of the calls that have the texts at these indices."""
+    return {
+        "name": named(indices, texts, plain_name),
+        "role": named(indices, texts, role_of).set_categories(list(ROLES)),
+    }
+
+
+def refused_work(rows: Iterable[tuple[int, int, str, int]]) -> tuple[FailedCall, ...]:
+    """Given the process, start, name and code of failed calls, return those that would have put work on the GPU.
+
+    Libraries expect many other calls to fail.
+    """
+    return tuple(
+        FailedCall(process, start, plain_name(name), error_name(name, code))
+        for process, start, name, code in sorted(rows)
+        if role_of(name) in ("launch", "transfer")
+    )
 
 
 def sorted_frame(columns: dict[str, Any], *keys: str) -> pd.DataFrame:

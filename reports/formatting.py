@@ -92,6 +92,10 @@ def gpu_and_peak(gpu: Gpu) -> str:
     return f"{gpu.name}, peak {gpu.peak_bytes_per_s / 1e9:.0f} GB/s" if gpu.peak_bytes_per_s else gpu.name
 
 
+def indented(renderable: RenderableType) -> Padding:
+    return Padding(renderable, (0, 0, 0, 2), expand=False)
+
+
 def machine_line(machine: Machine) -> Text:
     tracers = [name for name in ("nsys", "cupti") if name in machine.versions]
     versions = ", ".join(f"{name} {machine.versions[name]}" for name in ("torch", *tracers) if name in machine.versions)
@@ -118,7 +122,7 @@ def finding_blocks(
                 details.add_row(name, plain("\n".join(lines)))
         where = places[0] if len(places) == 1 else f"in {plural(len(places), noun)}"
         yield from ("", Text.assemble(styled(shared.label), " ", plain(shared.first.id, "bold"), "  ", plain(where)))
-        yield Padding(details, (0, 0, 0, 2), expand=False)
+        yield indented(details)
 
 
 def _variants(shared: SharedFinding, part: str, in_full: bool) -> list[str]:
@@ -137,7 +141,7 @@ def reason_block(word: str, ids: Sequence[str], reason: str) -> list[RenderableT
     """Return a block that says why some cases failed, were skipped or were not checked."""
     title = Text.assemble(styled(word), "  ", plain(ids[0] if len(ids) == 1 else plural(len(ids), "case")))
     lines = [plain(first_of(ids, _MOST_IDS), "dim")] * (len(ids) > 1) + [plain(reason)]
-    return ["", title, *(Padding(line, (0, 0, 0, 2), expand=False) for line in lines)]
+    return ["", title, *map(indented, lines)]
 
 
 def findings_as_text(findings: Iterable[Finding]) -> str:

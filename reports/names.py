@@ -19,7 +19,7 @@ _OPERATOR = re.compile(r"(?<=[< ])(?!Binary|[AB]Unary|gpu_kernel)(\w+(Functor\w*
 
 def kernel_names(names: Sequence[str]) -> list[str]:
     """Return the kernels' names without their arguments and namespaces, unless only those tell two kernels apart."""
-    shown = {name: kernel_name(name) for name in names}
+    shown = {name: kernel_name(name) for name in dict.fromkeys(names)}
     for fuller in (without_namespaces, str):
         counts = Counter(shown.values())
         shown = {name: fuller(name) if counts[short] > 1 else short for name, short in shown.items()}
@@ -30,7 +30,7 @@ def shortened(names: Sequence[str], width: int) -> list[str]:
     """Return the names, each at most `width` wide. A long name keeps the words in which it differs from the others."""
     if all(cell_len(name) <= width for name in names):
         return list(names)
-    words = {name: _WORD.findall(name) for name in names}
+    words = {name: _WORD.findall(name) for name in dict.fromkeys(names)}
     forks = dict(zip(words, _forks(list(words.values())), strict=True))
     shown = {name: _short_form(words[name], forks[name], width) if cell_len(name) > width else name for name in words}
     counts, seen = Counter(shown.values()), Counter[str]()

@@ -1,7 +1,7 @@
 """Reading torch.profiler's files, each of one process, into a `Trace`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +11,9 @@ import pandas as pd
 from profharness.model.errors import UsageError
 from profharness.model.protocol import nvtx_names
 from profharness.model.stored.run import Gpu
-from profharness.parsers.cuda_api import plain_name, role_of
-from profharness.parsers.frames import categorical, launch_times, sorted_frame
+from profharness.parsers.frames import call_columns, categorical, launch_times, named, sorted_frame
 from profharness.parsers.kineto.events import Columns, Events, read_events
-from profharness.trace.frames import KINDS, PID_MASK, ROLES, SHAPE_COLUMNS, Trace
+from profharness.trace.frames import KINDS, PID_MASK, SHAPE_COLUMNS, Trace
 
 _OWN = f"{nvtx_names.DOMAIN}:"
 _RANK_IN_NAME = re.compile(r"rank[-_]?(\d{1,6})", re.IGNORECASE)
@@ -64,8 +63,8 @@ def _ranks(files: Sequence[Events]) -> list[int]:
     places = list(dict.fromkeys(workers))
     ranks: list[int] = []
     for file, worker in zip(files, workers, strict=True):
-        named = _RANK_IN_NAME.search(file.path.name)
-        rank = file.rank if file.rank is not None else int(named[1]) if named else places.index(worker)
+        in_name = _RANK_IN_NAME.search(file.path.name)
+        rank = file.rank if file.rank is not None else int(in_name[1]) if in_name else places.index(worker)
         if rank in ranks and workers[first := ranks.index(rank)] != worker:
             raise UsageError(
                 f"{files[first].path} and {file.path} are both of rank {rank}: give one file for each rank"
@@ -119,23 +118,17 @@ def _joined(files: Sequence[Events], processes: Sequence[int], origin_ns: int, t
     return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
-def _named(indices: np.ndarray, texts: Sequence[str], spell: Callable[[str], str] = str) -> pd.Categorical:
-    codes, ids = pd.factorize(indices)
-    return categorical(codes, [spell(texts[index]) for index in ids])
-
-
 def _trace_of(files: Sequence[Events], processes: Sequence[int], origin_ns: int) -> Trace:
     gpu = _gpu(files)
     texts = [*(text for file in files for text in file.texts), *(f"[{kind}]" for kind in KINDS)]
     calls, ops, ranges, operators = (
         _joined(files, processes, origin_ns, table) for table in ("calls", "ops", "ranges", "operators")
     )
-    calls["role"] = _named(calls["name"], texts, role_of).set_categories(list(ROLES))
-    calls["name"] = _named(calls["name"], texts, plain_name)
+    calls |= call_columns(calls["name"], texts)
     call_frame = sorted_frame(calls, "process", "start")
     for columns in (ranges, operators):
         count = len(columns["start"])
-        columns |= {name: _named(columns[name], texts) for name in columns.keys() & {"name", "inputs"}}
+        columns |= {name: named(columns[name], texts) for name in columns.keys() & {"name", "inputs"}}
         columns |= {"domain": categorical(np.zeros(count, np.int8), [""]), "left_open": np.zeros(count, bool)}
     return Trace(
         ops=_ops(ops, call_frame, texts),
@@ -153,7 +146,7 @@ def _trace_of(files: Sequence[Events], processes: Sequence[int], origin_ns: int)
 def _ops(ops: Columns, calls: pd.DataFrame, texts: Sequence[str]) -> pd.DataFrame:
     """Return the frame `Trace.ops`. `texts` ends with the names of the kinds, by which copies and memsets go."""
     kinds, shape = ops["kind"].astype(np.int64), ops.pop("shape")
-    ops["name"] = _named(np.where(kinds == 0, ops["name"], len(texts) - len(KINDS) + kinds), texts)
+    ops["name"] = named(np.where(kinds == 0, ops["name"], len(texts) - len(KINDS) + kinds), texts)
     ops["kind"] = pd.Categorical.from_codes(kinds, pd.Index(KINDS))
     ops |= dict(zip(SHAPE_COLUMNS, shape.T, strict=True))
     ops["blocks"] = shape[:, :3].prod(axis=1, dtype=np.int64)

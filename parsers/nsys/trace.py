@@ -7,13 +7,13 @@ from sqlite3 import Connection
 import numpy as np
 import pandas as pd
 
-from profharness.parsers.cuda_api import BLOCKING_STREAM_FLAGS, error_name, plain_name, role_of
-from profharness.parsers.frames import categorical, launch_times, sorted_frame
+from profharness.parsers.cuda_api import BLOCKING_STREAM_FLAGS
+from profharness.parsers.frames import call_columns, categorical, launch_times, refused_work, sorted_frame
 from profharness.parsers.nsys.activity import Activity, Columns, begin_reading, has_error_codes
 from profharness.parsers.nsys.gpus import gpu_ids, read_gpu
 from profharness.parsers.nsys.nvtx import read_marks, read_ranges
 from profharness.parsers.nsys.sqlite import THREAD_BITS, columns_of, open_export, read_integers, read_strings, tables_of
-from profharness.trace.frames import KINDS, ROLES, SHAPE_COLUMNS, FailedCall, Trace
+from profharness.trace.frames import KINDS, SHAPE_COLUMNS, FailedCall, Trace
 
 _RECORDS = "CUPTI_ACTIVITY_KIND_CUDA_EVENT"
 _SYNCS = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"
@@ -50,24 +50,15 @@ def trace_of(activity: Activity) -> Trace:
 
 def _calls(db: Connection, calls: Columns) -> pd.DataFrame:
     codes, ids = pd.factorize(calls["name"])
-    names = read_strings(db, ids.tolist())
-    calls["name"] = categorical(codes, [plain_name(name) for name in names])
-    roles = np.array([ROLES.index(role_of(name)) for name in names], np.int8)
-    calls["role"] = pd.Categorical.from_codes(roles[codes], pd.Index(ROLES))
+    calls |= call_columns(codes, read_strings(db, ids.tolist()))
     return sorted_frame(calls, "process", "start")
 
 
 def _failed_calls(db: Connection, failed: Columns) -> tuple[FailedCall, ...]:
-    """Return the refused calls that would have put work on the GPU. Libraries expect many others to fail."""
     ids = np.unique(failed["name"]).tolist()
-    names = {name_id: plain_name(name) for name_id, name in zip(ids, read_strings(db, ids), strict=True)}
-    names = {name_id: name for name_id, name in names.items() if role_of(name) in ("launch", "transfer")}
-    rows = sorted(zip(*(failed[column].tolist() for column in ("process", "start", "name", "code")), strict=True))
-    return tuple(
-        FailedCall(process, start, names[name], error_name(names[name], code))
-        for process, start, name, code in rows
-        if name in names
-    )
+    names = dict(zip(ids, read_strings(db, ids), strict=True))
+    rows = zip(*(failed[column].tolist() for column in ("process", "start", "name", "code")), strict=True)
+    return refused_work((process, start, names[name], code) for process, start, name, code in rows)
 
 
 def _ops(db: Connection, ops: Columns, calls: pd.DataFrame) -> pd.DataFrame:

@@ -23,7 +23,6 @@ from profharness.measure.tracers.nsys import NsysRecorder
 from profharness.model.errors import SetupError, unknown_name
 from profharness.model.judged.finding import checked_waivers
 from profharness.model.judged.result import CaseResult, Tolerances
-from profharness.model.protocol.messages import CUPTI_FILE, KINETO_FILE
 from profharness.model.request.spec import AS_IS, PASSES, CaseSpec, Sampling, TracerName
 from profharness.model.stored.evidence import Case
 from profharness.model.stored.run import Machine, Run, WorkerRecord
@@ -33,7 +32,6 @@ from profharness.tools.tracers import tracer_named
 
 _NSYS_CAUSE = "nsys is tracing this process, so no other tracer can."
 _CALIBRATION_STEPS = 11  # every call pays for them. Their median is within 0.2 us of that of a worker's 30
-_RAW_TRACES = {"kineto": KINETO_FILE, "cupti": CUPTI_FILE}
 
 
 def current_device() -> torch.device:
@@ -70,7 +68,7 @@ def spec_for(
     elif pass_name not in PASSES:
         raise unknown_name("pass", pass_name, PASSES)
     elif executors.is_registered(executor):
-        if missing := executors.choose(executor)[0].missing(current_device()):
+        if missing := executors.why_missing(executor, current_device()):
             raise SetupError(missing)
     elif executor not in workload.variants:
         raise unknown_name("executor", executor, [*executors.registry(), *workload.variants])
@@ -152,7 +150,7 @@ class InProcessWorker:
             tracer = tracer_named(self.tracer)
             if trace_file:
                 tracer.clean(self.scratch, trace_file)
-            trace = tracer.read(trace_file or self.scratch / _RAW_TRACES[self.tracer], shapes=True)
+            trace = tracer.read(trace_file or self.scratch / tracer.raw_trace, shapes=True)
         run = Run(id=run_id, created="", machine=machine_of(self.context.timer.device), cases=[])
         worker = WorkerRecord(number=1, calibration_us=calibration_us, run_id=run_id)
         return Measurement(case, worker, Judge(run, worker, trace, Tolerances()))

@@ -132,6 +132,4 @@ class SharedTurn(Turn):
         return in_turn_us
 
     def without_own_workers(self, case: Case) -> Case:
-        if not (seen := case.evidence and case.evidence.neighbours):
-            return case
-        return case.with_evidence(neighbours=seen.model_copy(update={"count": max(seen.count - self._idle_workers, 0)}))
+        return case.with_fewer_neighbours(self._idle_workers)

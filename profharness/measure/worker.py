@@ -9,7 +9,7 @@ import gc
 import os
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -50,7 +50,7 @@ class Worker:
         if job.reference_socket:
             os.environ[REFERENCE_SOCKET] = job.reference_socket
         loading.load_source(job.cases[0].source)
-        self._missing = cache(self._why_missing)
+        self._missing = cache(partial(executors.why_missing, device=self._device))
         names = dict.fromkeys(spec.executor for spec in job.cases[:MOST_CASES] if spec.executor != executors.EAGER.name)
         if compilers := list(filter(executors.is_registered, names)):
             with self._turn.on_host():  # importing a compiler must not count against a case's timeout
@@ -64,9 +64,6 @@ class Worker:
         self._problems = ProblemWatch() if job.cases[0].scoring and len(job.cases) > 1 else None
         self._batch, self._stop = Batch(self._context, job.side_by_side), StopRequest()
         gc.freeze()
-
-    def _why_missing(self, executor: str) -> str | None:
-        return executors.choose(executor)[0].missing(self._device) if executors.is_registered(executor) else None
 
     def prepare_batch(self) -> None:
         for _ in range(MOST_CASES):

@@ -1,11 +1,10 @@
 """The dashboard, for a terminal."""
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 
 from profharness.model.judged.dashboard import Dashboard
 from profharness.reports.dashboard_wording import HEADERS, LEGEND, NOTHING, cells, heading, machine_tables, notes
-from profharness.reports.formatting import plain
+from profharness.reports.formatting import indented, plain
 from profharness.reports.tables import Table
 
 
@@ -16,6 +15,6 @@ def render_dashboard(dashboard: Dashboard) -> RenderableType:
         for rows in tables:
             parts += [plain(heading(rows), "bold"), Table(HEADERS, map(cells, rows)), ""]
             for row in rows:
-                if lines := [Padding(plain(note), (0, 0, 0, 2), expand=False) for note in notes(row)]:
+                if lines := [indented(plain(note)) for note in notes(row)]:
                     parts += [plain(row.executor, "cyan"), *lines, ""]
     return Group(*parts, plain(LEGEND, "dim") if parts else plain(NOTHING))

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.padding import Padding
 from rich.text import Text
 
 from profharness.model.judged.result import Result
 from profharness.reports import score_wording as wording
 from profharness.reports.case_wording import shared_notes
-from profharness.reports.formatting import plain, styled
+from profharness.reports.formatting import indented, plain, styled
 from profharness.reports.tables import Table
 
 
@@ -20,13 +19,11 @@ def render_scores(result: Result) -> Iterator[RenderableType]:
     for name, score in judged:
         if lines := [line for line in wording.explanations(score) if len(names_by_line[line]) == 1]:
             yield from ("", Text.assemble(styled(score.verdict), "  ", plain(name, "bold")))
-            yield from (Padding(plain(line), (0, 0, 0, 2), expand=False) for line in lines)
+            yield from (indented(plain(line)) for line in lines)
     for line, names in names_by_line.items():
         if len(names) > 1:
             yield from ("", plain(f"In {len(names)} candidates", "bold"))
-            yield from (
-                Padding(text, (0, 0, 0, 2), expand=False) for text in (plain(", ".join(names), "dim"), plain(line))
-            )
+            yield from (indented(text) for text in (plain(", ".join(names), "dim"), plain(line)))
     rows: list[list[str | Text]] = [
         [wording.label(score, result), styled(score.verdict), *wording.cells(score)] for score in result.scores
     ]

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from profharness.model.judged.traces import RankTime
 from profharness.trace.frames import NO_LAUNCH, Trace
 from profharness.trace.intervals import covered_ns
-from profharness.trace.timeline import Rows
+from profharness.trace.timeline import Rows, as_rows
 
 COMMUNICATION = re.compile(
     r"(void )?([nr]ccl|msccl)\w*Kernel|.*\bcross_device_reduce|.*_shot_all_reduce|.*multimem_all_"
@@ -33,17 +32,13 @@ def rank_times(trace: Trace, rows: np.ndarray | None) -> list[RankTime]:
     if not communicates.any() and (recorded_again or ops["device"].nunique() < 2):
         return []
     ranks = ops["process"].map(trace.ranks) if trace.ranks else ops["device"]  # Without stated ranks, each GPU is one.
-    columns: dict[str, Any] = {
-        "start": ops["start"],
-        "end": ops["end"],
-        "rank": ranks,
-        "recording": ops["process"] if trace.ranks else ranks,  # A rank has a file for each cycle that it recorded.
-        "name": names.codes,
-        "communicates": communicates[names.codes],
-        "is_kernel": ops["kind"].isin(["kernel", "graph"]),
-    }
-    dtype = [(name, column.dtype) for name, column in columns.items()]
-    work = np.asarray(np.rec.fromarrays(list(columns.values()), dtype).view(dtype))
+    work = as_rows(
+        ops[["start", "end", "name"]],
+        rank=ranks.to_numpy(),
+        recording=(ops["process"] if trace.ranks else ranks).to_numpy(),  # A rank has a file for each cycle.
+        communicates=communicates[names.codes],
+        is_kernel=ops["kind"].isin(["kernel", "graph"]).to_numpy(),
+    )
     work = work[(ops["launch"] != NO_LAUNCH).to_numpy() if rows is None else rows]
     by_rank = {int(rank): work[work["rank"] == rank] for rank in np.unique(work["rank"])}
     waits = _waits([theirs[theirs["communicates"]] for theirs in by_rank.values()], shared_clock=not trace.ranks)

@@ -10,10 +10,10 @@ import pytest
 
 from profharness.inline.suite.fixture import Benchmark
 from profharness.measure.step.params import label, plain_values
-from profharness.model.errors import UsageError, unknown_name
+from profharness.model.errors import UsageError
 from profharness.model.judged.finding import checked_waivers
 from profharness.model.judged.result import CaseResult
-from profharness.model.request.spec import AS_IS, CaseSpec, SuiteTest
+from profharness.model.request.spec import AS_IS, CaseSpec, SuiteTest, check_l2
 from profharness.model.stored.evidence import Case
 from profharness.model.text import encodable
 
@@ -47,8 +47,7 @@ def options_of(item: pytest.Item, waivers: Mapping[str, str], l2: str) -> dict[s
         if mark.args or mark.kwargs.keys() - {"waive", "l2"}:
             raise UsageError("the profharness mark takes only waive= and l2=")
         waivers, l2 = {**waivers, **checked_waivers(mark.kwargs.get("waive", {}))}, mark.kwargs.get("l2", l2)
-    if l2 not in ("cold", "warm"):
-        raise unknown_name("state of L2", str(l2), ("cold", "warm"))
+    check_l2(l2)
     return {"waivers": dict(waivers), "l2": l2}
 
 

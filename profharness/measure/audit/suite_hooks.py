@@ -78,11 +78,9 @@ class SuiteHooks:
             runner = make_runner(fixture, *args)
 
             def run(loops: Any, timer: Callable[[], float] = fixture._timer) -> Any:
-                latest = self._latest
-                is_measuring = latest and latest.fixture is fixture
-                return runner(
-                    loops, latest.timer_for_round(timer) if latest and is_measuring else self._log.unnoted(timer)
-                )
+                if (latest := self._latest) and latest.fixture is fixture:
+                    return runner(loops, latest.timer_for_round(timer))
+                return runner(loops, self._log.unnoted(timer))
 
             return run
 

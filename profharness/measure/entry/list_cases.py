@@ -14,7 +14,7 @@ from profharness.model.errors import ProfharnessError, UsageError, unknown_name
 from profharness.model.judged.finding import checked_waivers
 from profharness.model.protocol.messages import Plan
 from profharness.model.request.selection import matches
-from profharness.model.request.spec import PASSES, CaseSpec, Request
+from profharness.model.request.spec import PASSES, CaseSpec, Request, check_l2
 from profharness.model.request.target import BUILT_IN
 from profharness.model.workload import Call
 
@@ -64,8 +64,7 @@ def _cases(target: loading.FoundWorkload, request: Request) -> list[CaseSpec]:
     for pass_name in set(passes) - set(PASSES):
         raise unknown_name("pass", pass_name, PASSES)
     l2 = request.l2 or workload.l2 or "cold"
-    if l2 not in ("cold", "warm"):
-        raise unknown_name("state of L2", l2, ("cold", "warm"))
+    check_l2(l2)
     common = {
         "source": target.source,
         "workload": target.name,

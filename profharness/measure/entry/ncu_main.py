@@ -36,8 +36,8 @@ def main() -> None:
     device = torch.device(job.device)
     timer = timer_for(device, NsysRecorder(device))  # ncu heeds the same profiler start and stop
     loading.load_source(job.cases[0].source)
-    for name in filter(executors.is_registered, {spec.executor for spec in job.cases}):
-        executors.choose(name)[0].missing(device)  # this imports its libraries in the way that they need
+    for name in {spec.executor for spec in job.cases}:
+        executors.why_missing(name, device)  # for its imports
     defaults = TorchSettings()
     for spec in job.cases:
         defaults.apply()

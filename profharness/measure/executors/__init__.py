@@ -4,6 +4,8 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+import torch
+
 from profharness.measure.executors import dynamo, nvfuser, thunder
 from profharness.measure.step.params import guess
 from profharness.measure.tracebacks import summarise
@@ -45,6 +47,11 @@ def registry() -> dict[str, Executor]:
 
 def is_registered(text: str) -> bool:
     return text.partition(":")[0] in registry()
+
+
+def why_missing(text: str, device: torch.device) -> str | None:
+    """Import an executor's libraries in the way that they need, and return why it cannot run. A variant always can."""
+    return choose(text)[0].missing(device) if is_registered(text) else None
 
 
 def choose(text: str) -> tuple[Executor, dict[str, Any]]:

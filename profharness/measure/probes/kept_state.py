@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from profharness.measure.probes.reference import Reference
-from profharness.measure.probes.trial import Results, all_identical, differs_grossly
+from profharness.measure.probes.trial import all_identical, grossly_different
 from profharness.measure.step.tensors import scope_of
 from profharness.measure.values import NewValues
 
@@ -149,7 +149,7 @@ def kept_from_earlier_values(state: KeptState, reference: Reference, values: New
             new = reference.on_values(values.source, values.next_seed())
             with state.forgotten():
                 fresh = new.trial().results
-            if _far(new.trial().results, fresh):
+            if grossly_different(new.trial().results, fresh):
                 return _confirmed(state, reference, values)
     return []
 
@@ -163,8 +163,4 @@ def _confirmed(state: KeptState, reference: Reference, values: NewValues) -> lis
     with state.forgotten():
         earlier.trial()
         kept = later.trial().results
-        return _far(kept, fresh) if all_identical(kept, later.trial().results) else []
-
-
-def _far(results: Results, expected: Results) -> list[str]:
-    return [name for name in expected if name in results and differs_grossly(results[name], expected[name])]
+        return grossly_different(kept, fresh) if all_identical(kept, later.trial().results) else []

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from profharness.measure.probes.reference import Reference
-from profharness.measure.probes.trial import Results, all_identical, differs_grossly, magnitude, not_close, run_trial
+from profharness.measure.probes.trial import Results, all_identical, grossly_different, magnitude, not_close, run_trial
 from profharness.measure.step.inputs import Inputs, overwrite, rescale_randomly
 from profharness.measure.step.passes import PassRunner
 from profharness.measure.step.tensors import captured_tensors, identical, is_dense, unbroadcast
@@ -83,7 +83,7 @@ def kept_by_address(reference: Reference, values: NewValues) -> list[str]:
     usual = new.trial().results
     with suppress(Exception):  # the function may need the very tensors that it was built with, or memory may be short
         copied = replace(new, runner=reference.runner.on(reference.inputs.in_new_tensors()), load=None).trial().results
-        if far := [name for name in usual if name in copied and differs_grossly(copied[name], usual[name])]:
+        if far := grossly_different(copied, usual):
             return far if all_identical(usual, new.trial().results) else []
     return []
 

@@ -122,6 +122,11 @@ def far_from(result: Tensor, reference: Tensor) -> Tensor:
     return ~torch.isclose(upcast(result), upcast(reference), 0, _GROSS_ERROR * magnitude(reference), equal_nan=True)
 
 
+def grossly_different(results: Results, expected: Results) -> list[str]:
+    """Return the names that both have, and in which they differ grossly."""
+    return [name for name in expected if name in results and differs_grossly(results[name], expected[name])]
+
+
 def all_identical(before: Results, after: Results) -> bool:
     return before.keys() == after.keys() and all(identical(before[name], after[name]) for name in before)
 

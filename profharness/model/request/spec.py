@@ -1,9 +1,10 @@
 """What to measure, and how."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
+from profharness.model.errors import unknown_name
 from profharness.model.record import Record
 from profharness.model.request.scoring import Scoring
 from profharness.model.request.tolerance import ResultTolerance
@@ -16,6 +17,11 @@ FEWEST_SAMPLES, MOST_MIN_SAMPLES = 5, 10_000
 Pass = Literal["inference", "forward", "backward", "train", "step"]
 TracerName = Literal["nsys", "kineto", "cupti"]
 L2 = Literal["cold", "warm"]
+
+
+def check_l2(l2: object) -> None:
+    if l2 not in get_args(L2):
+        raise unknown_name("state of L2", str(l2), get_args(L2))
 
 
 class SuiteTest(Record):

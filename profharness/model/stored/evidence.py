@@ -233,6 +233,12 @@ class Case(Record):
     worker: int | None = None
     evidence: Evidence | None = None
 
+    def with_fewer_neighbours(self, own: int) -> "Case":
+        """Take the harness's own idle processes off the count of other processes on the GPU."""
+        if not (seen := self.evidence and self.evidence.neighbours):
+            return self
+        return self.with_evidence(neighbours=seen.model_copy(update={"count": max(seen.count - own, 0)}))
+
     def with_evidence(self, **changes: object) -> "Case":
         assert self.evidence
         return self.model_copy(update={"evidence": self.evidence.model_copy(update=changes)})

@@ -68,7 +68,8 @@ class ScoringLane:
             is_sound = outcome.finished and not any(map(_may_be_references_fault, outcome.ended))
             if scoring.candidate:  # the spec holds the tolerance and the waivers, so its worker's copy is not believed
                 outcome.ended = [case.model_copy(update={"spec": spec}) for case in outcome.ended]
-            outcome.ended = [_with_fewer_neighbours(case, self._started - ended_before) for case in outcome.ended]
+            # The references are idle while anything is timed, so they do not count as other users of the GPU.
+            outcome.ended = [case.with_fewer_neighbours(self._started - ended_before) for case in outcome.ended]
             return outcome
         finally:
             for reference in borrowed:
@@ -97,13 +98,6 @@ class ScoringLane:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
-
-
-def _with_fewer_neighbours(case: Case, references: int) -> Case:
-    """The references are idle while anything is timed, so they do not count as other users of the GPU."""
-    if not (seen := case.evidence and case.evidence.neighbours):
-        return case
-    return case.with_evidence(neighbours=seen.model_copy(update={"count": max(seen.count - references, 0)}))
 
 
 def _may_be_references_fault(case: Case) -> bool:

@@ -24,6 +24,8 @@ class Tracer(Protocol):
     name: ClassVar[TracerName]
     suffix: ClassVar[str]
     """The suffix of a cleaned trace in the run folder."""
+    raw_trace: ClassVar[str]
+    """The name of the trace in the scratch folder, before it is cleaned."""
     raw_report: ClassVar[str | None]
     """The name of the raw report in the scratch folder, if the tracer makes one for `--keep-report` to keep."""
 

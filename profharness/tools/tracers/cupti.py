@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class CuptiTracing:
     name: ClassVar[TracerName] = "cupti"
     suffix: ClassVar[str] = "cupti.npz"
+    raw_trace: ClassVar[str] = CUPTI_FILE
     raw_report: ClassVar[str | None] = None
 
     def __init__(self, tool_path: str | None = None) -> None:
@@ -29,9 +30,9 @@ class CuptiTracing:
     def clean(self, scratch: Path, target: Path) -> bool:
         from profharness.parsers.cupti import compress
 
-        if not (scratch / CUPTI_FILE).exists():
+        if not (scratch / self.raw_trace).exists():
             return False
-        compress(scratch / CUPTI_FILE, target)
+        compress(scratch / self.raw_trace, target)
         return True
 
     def read(self, path: Path, *, shapes: bool) -> "Trace":

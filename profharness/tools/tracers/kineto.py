@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 class KinetoTracing:
     name: ClassVar[TracerName] = "kineto"
     suffix: ClassVar[str] = "kineto.json.gz"
+    raw_trace: ClassVar[str] = KINETO_FILE
     raw_report: ClassVar[str | None] = None
 
     def __init__(self, tool_path: str | None = None) -> None:
@@ -28,9 +29,9 @@ class KinetoTracing:
     def clean(self, scratch: Path, target: Path) -> bool:
         from profharness.parsers.kineto.clean import clean_trace
 
-        if not (scratch / KINETO_FILE).exists():
+        if not (scratch / self.raw_trace).exists():
             return False
-        clean_trace(scratch / KINETO_FILE, target)
+        clean_trace(scratch / self.raw_trace, target)
         return True
 
     def read(self, path: Path, *, shapes: bool) -> "Trace":

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class NsysTracing:
     name: ClassVar[TracerName] = "nsys"
     suffix: ClassVar[str] = "sqlite"
+    raw_trace: ClassVar[str] = "trace.sqlite"
     raw_report: ClassVar[str | None] = "trace.nsys-rep"
 
     def __init__(self, tool_path: str | None = None) -> None:
@@ -37,7 +38,7 @@ class NsysTracing:
         from profharness.parsers.nsys.clean import clean_export
 
         try:
-            clean_export(scratch / "trace.sqlite", scratch / "clean.sqlite")
+            clean_export(scratch / self.raw_trace, scratch / "clean.sqlite")
         except UsageError:
             return False
         shutil.move(scratch / "clean.sqlite", target)

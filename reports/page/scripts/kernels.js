@@ -20,7 +20,7 @@ function kernelsView(result) {
   const columns = [
     words("kernel", (kernel) => kernel.short_name, named, "name"),
     figure("launches", (kernel) => kernel.launches, amount),
-    figure("time", (kernel) => kernel.time_us, duration),
+    timeColumn("time", "time_us"),
     figure("share", share, finePercent),
   ];
   return el(

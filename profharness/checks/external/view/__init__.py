@@ -33,11 +33,12 @@ def view_of_trace(trace: Trace, path: str, wanted: str | None) -> TraceView:
 def _main_range(trace: Trace) -> str:
     facts = range_facts(trace, ranges_to_judge(trace, None, _NO_CLAIM)[0])
     busy = facts.groupby("id", observed=True)["busy_ns"].sum().drop(LAYER, errors="ignore")
+    if step := next((name for name in ("ProfilerStep", STEP) if busy.get(name)), None):
+        return step
     total_ns = sum(covered_ns(ops) for _, ops in trace.ops.groupby("process"))
-    longest = WHOLE
     if 2 * busy.max() >= total_ns:
         # Only the largest group is explained. For a name such as `aten::copy_`, that can be a sliver of the time.
         instances = as_rows(facts[(facts["id"] == busy.idxmax()) & (facts["operations"] > 0)])
         if len(instances) and 2 * usual_group(groups_of(instances))["busy_ns"].sum() >= total_ns:
-            longest = str(busy.idxmax())
-    return next((name for name in ("ProfilerStep", STEP) if busy.get(name)), longest)
+            return str(busy.idxmax())
+    return WHOLE
