@@ -41,8 +41,10 @@ class Offsets:
     def handover_us(self, window: Window) -> float:
         """Return how much longer this step's gaps are than in the calibration. That is added to the tolerance."""
         lead, tail = _gaps_us(window)
-        longest = HANDOVER_US + HANDOVER_PER_WAIT_US * len(with_role(window.calls, "wait"))
-        return min(max(lead - self.lead_us, 0) + max(tail - self.tail_us, 0), longest)
+        longer = max(lead - self.lead_us, 0) + max(tail - self.tail_us, 0)
+        if longer <= HANDOVER_US:
+            return longer
+        return min(longer, HANDOVER_US + HANDOVER_PER_WAIT_US * len(with_role(window.calls, "wait")))
 
 
 def calibrate(timeline: Timeline, run_id: str, events_us: list[float]) -> Offsets | None:

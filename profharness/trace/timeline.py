@@ -15,12 +15,15 @@ from profharness.trace.attribution import attribute, slices
 from profharness.trace.frames import NO_LAUNCH, ROLES, FailedCall, Trace
 
 Rows = npt.NDArray[Any]
-"""The rows of a frame as a numpy record array, with categories as their codes. A frame is too slow to slice often."""
+"""The rows of a frame as a numpy record array, with categories as their codes. A frame is too slow to slice often.
+
+`compress` and `take` pick such rows several times faster than indexing does, which copies them field by field.
+"""
 
 
 def with_role(calls: Rows, role: str) -> Rows:
     """Return the calls that have one of `ROLES`."""
-    return np.asarray(calls[calls["role"] == ROLES.index(role)])
+    return calls.compress(calls["role"] == ROLES.index(role))
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,8 @@ class Window:
 
     def _calls_without_ops(self, role: str) -> int:
         recorded = set(self.ops["correlation"].tolist())
-        return sum(correlation not in recorded for correlation in with_role(self.calls, role)["correlation"].tolist())
+        correlations = self.calls["correlation"][self.calls["role"] == ROLES.index(role)]
+        return sum(correlation not in recorded for correlation in correlations.tolist())
 
 
 def lost_records(windows: list[Window]) -> list[int]:
@@ -87,7 +91,10 @@ def as_rows(frame: pd.DataFrame, **further: npt.NDArray[Any]) -> Rows:
     """Return a frame, and any further columns, as `Rows`."""
     arrays = {str(name): column.array for name, column in frame.items()}
     columns = {name: np.asarray(getattr(array, "codes", array)) for name, array in arrays.items()} | further
-    return np.rec.fromarrays(list(columns.values()), formats=None, names=",".join(columns)).view(np.ndarray)
+    rows = np.empty(len(frame), [(name, column.dtype) for name, column in columns.items()])
+    for name, column in columns.items():
+        rows[name] = column
+    return rows
 
 
 class Timeline:
@@ -204,11 +211,7 @@ class Timeline:
         before = self._event_record_calls(row["wide_call_low"], row["call_low"], row["thread"])
         after = self._event_record_calls(row["call_high"], row["wide_call_high"], row["thread"])
         opened = row["start"] if blocker_end is None else blocker_end
-        indices = self._running(min(opened, row["first_ns"] or opened), row["last_ns"])
-        others = self._ops[indices[(indices < row["low"]) | (indices >= max(row["high"], row["wide_high"]))]]
-        device = ops["device"][0] if len(ops) else -1
-        others = others[(others["name"] != self._blocker) & (others["device"] == device)]
-        orphaned = (others["launch"] == NO_LAUNCH) & (others["process"] == row["process"])
+        foreign, orphans = self._others(row, min(opened, row["first_ns"] or opened))
         return Window(
             process=row["process"],
             opened_ns=row["start"],
@@ -223,20 +226,37 @@ class Timeline:
             start_call=before[-1] if before else None,
             stop_call=after[0] if after else None,
             blocker_end_ns=blocker_end,
-            marker_start_ns=int(later["start"][is_marker][0]) if is_marker.any() else None,
-            late_ops=later[~is_marker],
-            foreign_ops=others[~orphaned],
-            orphans=max(row["orphans"], int(orphaned.sum())),
+            marker_start_ns=next(iter(later["start"][is_marker].tolist()), None),
+            late_ops=later.compress(~is_marker),
+            foreign_ops=foreign,
+            orphans=max(row["orphans"], orphans),
         )
+
+    def _others(self, row: dict[str, int], since_ns: int) -> tuple[Rows, int]:
+        """Return the foreign operations that ran on a step's GPU with it, and the number of orphans that did."""
+        indices = self._running(since_ns, row["last_ns"])
+        others = self._ops.take(indices[(indices < row["low"]) | (indices >= max(row["high"], row["wide_high"]))])
+        if not len(others):
+            return others, 0
+        device = self._ops["device"][row["low"]] if row["high"] > row["low"] else -1
+        others = others.compress((others["name"] != self._blocker) & (others["device"] == device))
+        orphaned = (others["launch"] == NO_LAUNCH) & (others["process"] == row["process"])
+        return others.compress(~orphaned), int(orphaned.sum())
 
     def _event_record_calls(self, low: int, high: int, thread: int) -> list[tuple[int, int]]:
         """Return the start and end of each call in a slice with which this thread recorded an event."""
-        records = with_role(self._calls[low:high], "record")
-        mine = records[records["thread"] == thread]
-        return list(zip(mine["start"].tolist(), mine["end"].tolist(), strict=True))
+        indices, records = self._event_records
+        found = records[bisect_left(indices, low) : bisect_left(indices, high)]
+        return [(start, end) for start, end, by_thread in found if by_thread == thread]
+
+    @cached_property
+    def _event_records(self) -> tuple[list[int], list[tuple[int, int, int]]]:
+        """The indices of the calls that record an event, and the start, end and thread of each."""
+        indices = np.flatnonzero(self._calls["role"] == ROLES.index("record"))
+        return indices.tolist(), self._calls.take(indices)[["start", "end", "thread"]].tolist()
 
     def _running(self, start_ns: int, end_ns: int) -> Rows:
         """Return the indices of the operations that run at some time in the interval."""
-        low, high = np.searchsorted(self._reached, start_ns, "right"), np.searchsorted(self._starts, end_ns)
+        low, high = self._reached.searchsorted(start_ns, "right"), self._starts.searchsorted(end_ns)
         indices = self._by_start[low:high]
         return indices[self._ops["end"][indices] > start_ns]

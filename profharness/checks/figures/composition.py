@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from statistics import median
 
+import numpy as np
+
 from profharness.checks.context import Context
 from profharness.model.judged.result import KernelTime, Phase
 from profharness.model.protocol import nvtx_names
@@ -49,7 +51,7 @@ def time_by_kind(kernels: Iterable[KernelTime]) -> dict[str, float]:
 def graph_percent(windows: Sequence[Window]) -> float | None:
     """Return the median share of a step's kernels that CUDA graphs launched."""
     kernels = [window.ops["in_graph"][window.ops["kind"] == KINDS.index("kernel")] for window in windows]
-    shares = [100 * float(in_graph.mean()) for in_graph in kernels if len(in_graph)]
+    shares = [100 * (int(np.count_nonzero(in_graph)) / len(in_graph)) for in_graph in kernels if len(in_graph)]
     return median(shares) if shares else None
 
 
