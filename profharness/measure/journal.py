@@ -3,7 +3,10 @@
 import itertools
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from profharness.measure.forks import exit_if_forked
 from profharness.model.protocol.messages import (
@@ -11,6 +14,7 @@ from profharness.model.protocol.messages import (
     REPLIES_FILE,
     Calibrated,
     Ended,
+    Grant,
     LeftOut,
     Message,
     Prepared,
@@ -42,13 +46,14 @@ class Journal:
             os._exit(1)  # the supervisor is gone
         return line.decode().strip()
 
-    def wait_for_turn(self, *, alone: bool, has_context: bool = True) -> int:
-        """Sleep until it is this worker's turn, and return how many others have a context on the device."""
-        self.send(request := Waiting(number=next(self._requests), alone=alone, has_context=has_context))
+    def wait_for_turn(self, *, alone: bool, may_suspend: bool = True, has_context: bool = True) -> Grant:
+        """Sleep until it is this worker's turn."""
+        request = Waiting(number=next(self._requests), alone=alone, may_suspend=may_suspend, has_context=has_context)
+        self.send(request)
         while True:  # the reply to a request that an interrupt cut short may come first
-            number, _, others = self.wait_for_reply().partition(" ")
-            if number == str(request.number) and others:
-                return int(others)
+            with suppress(ValidationError):  # or only the end of that reply
+                if (grant := Grant.model_validate_json(self.wait_for_reply())).number == request.number:
+                    return grant
 
     def send(self, message: Message) -> None:
         exit_if_forked()

@@ -12,11 +12,14 @@ import torch
 
 from profharness.measure import internals
 from profharness.measure.journal import Journal
-from profharness.model.protocol.messages import OnHost
+from profharness.measure.timing.timers import Timer
+from profharness.model.errors import SetupError
+from profharness.model.protocol.messages import Suspendable
 from profharness.model.stored.evidence import Case
 
 _BUILD_COMMAND = ["ninja", "-v"]  # how torch builds a C++ or CUDA extension, which can take minutes
 _SPARE_BYTES = 1 << 28
+_MOST_DRAINING_S = 0.5  # for the kernels that a suspended worker has already launched
 
 
 def import_compilers() -> None:
@@ -37,6 +40,7 @@ class Turn:
     """The turn of a process that has the device to itself all along, and so never waits."""
 
     waited_s = 0.0
+    """For how long it has waited for a turn, or been suspended."""
 
     def share(self) -> None:
         """Let the other workers run, and wait until none of them is timing anything."""
@@ -47,13 +51,13 @@ class Turn:
     def resume(self) -> None:
         """Wait for leave to run at all, in case an interrupt has cut a wait short."""
 
-    def leave_device(self) -> None:
-        """Work only on the host until the next turn. The process is suspended whenever another one samples."""
+    def allow_suspension(self) -> None:
+        """Let the process be suspended whenever another one samples, until its next turn."""
 
     @contextmanager
     def on_host(self) -> Iterator[None]:
         """Run a block that puts no work on the device, and that no sampler need wait for."""
-        self.leave_device()
+        self.allow_suspension()
         try:
             yield
         finally:
@@ -69,11 +73,14 @@ class Turn:
 
 
 class SharedTurn(Turn):
-    def __init__(self, journal: Journal, device: torch.device) -> None:
-        self._journal, self._device = journal, device
+    def __init__(self, journal: Journal, timer: Timer) -> None:
+        self._journal, self._timer = journal, timer
         self._alone: bool | None = False
-        """None while it waits, or works on the host."""
-        self._idle_workers = 0
+        """None while it waits, or may be suspended."""
+        self._is_suspendable = False
+        self._idle_workers, self._suspended_s = 0, 0.0
+        self._may_suspend = True
+        """False once the device has stayed busy beside suspended workers, one of which may have a kernel that hangs."""
         self._patches = ExitStack()  # they stay for the life of the process
         self._patches.enter_context(internals.before_autotuning(self.take))
         self._run = subprocess.run
@@ -97,37 +104,52 @@ class SharedTurn(Turn):
     def resume(self) -> None:
         self._wait(alone=bool(self._alone))
 
-    def leave_device(self) -> None:
-        self.share()
-        self._finish_work()
-        self._alone = None
-        self._journal.send(OnHost())
+    def allow_suspension(self) -> None:
+        if not self._is_suspendable:
+            self.share()
+            self._finish_work()
+            self._alone, self._is_suspendable = None, True
+            self._journal.send(Suspendable())
 
     def _finish_work(self) -> None:
-        if self._device.type == "cuda":
-            with suppress(RuntimeError):  # the worker's own check finds a broken context
-                torch.cuda.synchronize(self._device)
+        with suppress(RuntimeError):  # the worker's own check finds a broken context
+            self._timer.synchronize()
 
     def _wait(self, *, alone: bool) -> None:
         if self._alone is alone:
             return
         self._finish_work()
-        self._alone, start = None, monotonic()
-        self._idle_workers = self._journal.wait_for_turn(alone=alone)
-        self._alone = alone
-        self.waited_s += monotonic() - start
+        self._alone, self._is_suspendable, start = None, False, monotonic()
+        grant = self._journal.wait_for_turn(alone=alone, may_suspend=self._may_suspend)
+        if grant.has_suspended and not self._becomes_idle():
+            self._may_suspend = False
+            grant = self._journal.wait_for_turn(alone=alone, may_suspend=False)
+        self._alone, self._idle_workers = alone, grant.other_contexts
+        self.waited_s += monotonic() - start + grant.suspended_s - self._suspended_s
+        self._suspended_s = grant.suspended_s
+
+    def _becomes_idle(self) -> bool:
+        try:
+            return self._timer.wait_until_idle(_MOST_DRAINING_S)
+        except (RuntimeError, SetupError):  # the context is broken, so nothing will be timed
+            return True
 
     def warming_up(self, iteration_us: Callable[[], float]) -> Callable[[], float]:
+        is_first = True
+
         def in_turn_us() -> float:
+            nonlocal is_first
             # cuDNN's autotuner runs in native code, where it cannot be stopped to wait for its turn.
-            if tunes_unseen := torch.backends.cudnn.benchmark:
-                self.take()
-            waited_s = self.waited_s
-            with internals.before_compiling(self.take if tunes_unseen else self.share):
+            before_compiling = self.take if torch.backends.cudnn.benchmark else self.allow_suspension
+            if is_first:  # any compiler may be at work in it, and only Dynamo says so
+                before_compiling()
+            is_first, waited_s = False, self.waited_s
+            with internals.before_compiling(before_compiling):
                 us = iteration_us()
-            us -= (self.waited_s - waited_s) * 1e6
-            self.take()
-            return us
+            end = monotonic()
+            self.take()  # its reply says how long the iteration was suspended
+            idle_s = self.waited_s - waited_s - (monotonic() - end)
+            return max(us - max(idle_s, 0) * 1e6, 0)
 
         return in_turn_us
 

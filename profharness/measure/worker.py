@@ -44,7 +44,7 @@ class Worker:
         self._job, self._journal = job, journal
         self._queue = CaseQueue(job, journal)
         self._device = torch.device(job.device)
-        self._turn = SharedTurn(journal, self._device) if job.side_by_side > 1 else Turn()
+        self._turn = SharedTurn(journal, context.timer) if job.side_by_side > 1 else Turn()
         self._context = replace(context, run_id=job.run_id, sampling=job.sampling, turn=self._turn)
         self._timer = context.timer
         if job.reference_socket:
@@ -152,7 +152,7 @@ class Worker:
                     if not self._process.restore():
                         break
             self._journal.working(None, "exporting the trace")
-            self._turn.leave_device()
+            self._turn.allow_suspension()
 
     def _fail(self, spec: CaseSpec, error: BaseException, *, shares_memory: bool) -> None:
         if shares_memory and isinstance(error, torch.OutOfMemoryError):  # it may fit in a worker of its own

@@ -17,10 +17,10 @@ from profharness.model.protocol.messages import (
     LeftOut,
     Listener,
     Message,
-    OnHost,
     Prepared,
     Replaced,
     Started,
+    Suspendable,
     Waiting,
     Working,
     parse_message,
@@ -138,7 +138,7 @@ class Supervisor:
             self._waiting = None
             self._deadline += time.monotonic() - self._phase[1]
             self._begin_phase(self._phase_of_work)
-            self._worker.reply(f"{waiting.number} {self._seat.other_contexts()}")
+            self._worker.reply(self._seat.grant(waiting.number).model_dump_json())
 
     @property
     def _phase_of_work(self) -> str:
@@ -187,11 +187,11 @@ class Supervisor:
                     self._deadline = time.monotonic() + allowed_s
             case Waiting():
                 self._waiting, self._seat.has_context = message, message.has_context
-                self._seat.request(alone=message.alone)
+                self._seat.request(alone=message.alone, may_suspend=message.may_suspend)
                 self._begin_phase(_WAITING)
-            case OnHost():
+            case Suspendable():
                 self._seat.has_context = message.has_context
-                self._seat.leave_device(self._worker.process.pid)
+                self._seat.allow_suspension(self._worker.process.pid)
             case Replaced():
                 outcome.replaced.append((message.case_id, message.specs))
             case Prepared():

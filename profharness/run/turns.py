@@ -1,19 +1,22 @@
 """How the workers of one device take turns: any number may build and compile at once, but one samples alone.
 
 It is a readers-writer lock that is polled, since a supervisor must go on watching its worker while that waits. A
-sampler waits for the workers that use the device. Those that work only on the host are suspended until it is done.
+sampler waits for the workers that use the device. Those that compile, or work only on the host, are suspended until it
+is done.
 """
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
 import psutil
 
+from profharness.model.protocol.messages import Grant
 from profharness.tools.suspending import resume, suspend_descendants
 
-_State = Literal["waiting", "on the device", "on the host"]
+_State = Literal["waiting", "on the device", "suspendable"]
 
 
 class Seat:
@@ -22,7 +25,8 @@ class Seat:
     def __init__(self, queue: list["Seat"], changed: threading.Condition) -> None:
         self._queue, self._changed = queue, changed
         self._state: _State = "waiting"
-        self._alone = self._was_on_host = False
+        self._alone = self._was_suspendable = self._may_suspend = False
+        self._suspended_at = self._suspended_s = 0.0
         self._root = 0
         self._suspended: list[psutil.Process] = []
         self.has_context = False
@@ -34,25 +38,26 @@ class Seat:
     def is_suspended(self) -> bool:
         return bool(self._suspended)
 
-    def request(self, *, alone: bool) -> None:
+    def request(self, *, alone: bool, may_suspend: bool = True) -> None:
         """Give up the present turn, and ask for one alone or beside the others."""
         with self._changed:
-            self._was_on_host = self._state == "on the host"
-            self._state, self._alone = "waiting", alone
+            self._count_suspension()
+            self._was_suspendable = self._state == "suspendable"
+            self._state, self._alone, self._may_suspend = "waiting", alone, may_suspend
             self._queue.remove(self)
             self._queue.append(self)
             self._announce()
 
-    def leave_device(self, root: int) -> None:
-        """Note that the descendants of the process `root` work only on the host, until the next request."""
+    def allow_suspension(self, root: int) -> None:
+        """Let samplers suspend the descendants of the process `root`, until the next request."""
         with self._changed:
-            self._state, self._root = "on the host", root
+            self._state, self._root = "suspendable", root
             self._announce()
 
     def keep_running(self) -> None:
         """Make samplers wait for this seat, whose worker has ended and whose files are still to be stored."""
         with self._changed:
-            if self._state == "on the host" and not self._suspended:
+            if self._state == "suspendable" and not self._suspended:
                 self._state = "on the device"
 
     def try_grant(self, patience_s: float = 0) -> bool:
@@ -67,24 +72,36 @@ class Seat:
             if self._alone:
                 working = [seat for seat in running if not seat._suspended]
                 for seat, processes in zip(working, suspend_descendants([seat._root for seat in working]), strict=True):
-                    seat._suspended = processes
+                    seat._suspended, seat._suspended_at = processes, time.monotonic()
             self._state = "on the device"
             return True
 
-    def other_contexts(self) -> int:
-        """Return how many other workers have set the device up, so that NVML lists them."""
+    def grant(self, number: int) -> Grant:
+        """Return the reply to the request that has just been granted."""
         with self._changed:
-            return sum(seat.has_context for seat in self._queue if seat is not self)
+            others = [seat for seat in self._queue if seat.has_context and seat is not self]
+            has_suspended = self._alone and any(seat._state == "suspendable" for seat in others)
+            return Grant(
+                number=number, other_contexts=len(others), has_suspended=has_suspended, suspended_s=self._suspended_s
+            )
 
     def _is_due(self) -> bool:
-        on_device = [seat for seat in self._queue if seat._state == "on the device"]
         first_alone = next((seat for seat in self._queue if seat._alone), None)
+        if first_alone is None:
+            return True
+        in_the_way = ("on the device",) if first_alone._may_suspend else ("on the device", "suspendable")
+        awaited = [seat for seat in self._queue if seat._state in in_the_way]
         if self._alone:
-            return first_alone is self and not on_device
-        # One that is back from the host joins those that still run, since they may be waiting for a file of its.
-        return first_alone is None or (self._was_on_host and bool(on_device) and first_alone not in on_device)
+            return first_alone is self and not awaited
+        # One that was compiling joins those that still run, since they may be waiting for a file of its.
+        return self._was_suspendable and bool(awaited) and first_alone not in awaited
+
+    def _count_suspension(self) -> None:
+        if self._suspended and self._state == "suspendable":
+            self._suspended_s += time.monotonic() - self._suspended_at
 
     def _resume(self) -> None:
+        self._count_suspension()
         resume(self._suspended)
         self._suspended = []
 

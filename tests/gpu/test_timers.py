@@ -1,5 +1,7 @@
 """The blocker and the GPU's timer."""
 
+import subprocess
+import sys
 import time
 
 import pytest
@@ -55,3 +57,23 @@ def test_a_step_that_raises_releases_the_blocker(timer):
         timer.iterate(StepRunner(ph.Step(lambda: 1 / 0)), "step", blocker_timeout_s=10)
     torch.cuda.synchronize()
     assert not timer._blocker.timed_out
+
+
+def test_the_gpu_is_idle_only_once_another_process_has_no_kernel_running(timer):
+    program = """if True:
+        import torch
+        from profharness.measure.timing.blocker import Blocker
+
+        blocker = Blocker(torch.cuda.current_stream())
+        blocker.block(60)
+        input("busy\\n")
+        blocker.release()
+        input("released\\n")
+    """
+    with subprocess.Popen([sys.executable, "-uc", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        assert other.stdout.readline() == b"busy\n"
+        time.sleep(0.1)
+        was_idle = timer.wait_until_idle(0.3)
+        other.stdin.write(b"\n")
+        other.stdin.flush()
+        assert (was_idle, timer.wait_until_idle(10)) == (False, True)

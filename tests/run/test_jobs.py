@@ -96,6 +96,39 @@ def test_an_extensions_build_is_suspended_for_a_sampler(profile, tmp_path, write
     assert [what for _, what in notes(tmp_path)][-1] == "built"
 
 
+def test_a_first_step_is_suspended_for_a_sampler_and_that_is_no_compile_time(profile, tmp_path, write_workloads):
+    body = """
+    @ph.workload(role=["samples", "compiles"], executors="eager")
+    def mine(role):
+        meet()
+        calls = iter(range(10**9))
+
+        def sample():
+            while not (HERE / "notes").exists():
+                time.sleep(0.01)
+            if next(calls):
+                note("step")
+                time.sleep(0.02)
+
+        def compile_once():
+            if not next(calls):
+                note("compiling")
+                while "step" not in (HERE / "notes").read_text():
+                    time.sleep(0.01)
+                note("compiled")
+
+        return ph.Step(sample if role == "samples" else compile_once)
+    """
+    result = profile(write_workloads(tmp_path / "mine.py", PREAMBLE + body), jobs=2, output=tmp_path / "run")
+    assert [case.verdict for case in result.cases] == ["valid"] * 2
+    assert [what for what, _ in itertools.groupby(what for _, what in notes(tmp_path))][:3] == [
+        "compiling",
+        "step",
+        "compiled",
+    ]
+    assert result.cases[1].compile_s < 0.02 * sum(what == "step" for _, what in notes(tmp_path))
+
+
 def test_a_case_that_runs_out_of_memory_beside_others_is_tried_again_alone(profile, tmp_path, write_workloads):
     body = """
     @ph.workload(needs=["all", "little", "too_much"], executors="eager")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from profharness.run.turns import Turns
 from profharness.tools.processes import contained
 
-MOVES = ["alone", "beside", "host", "poll", "poll", "poll"]
+MOVES = ["alone", "patient", "beside", "host", "poll", "poll", "poll"]
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from(MOVES)), max_size=80))
@@ -25,15 +25,16 @@ def test_a_worker_that_is_alone_has_no_company_and_someone_can_always_go_on(move
             if move == "host":
                 if running.get(worker) == "beside":
                     running[worker] = move
-                    seats[worker].leave_device(0)
+                    seats[worker].allow_suspension(0)
             elif move != "poll":
                 running.pop(worker, None)
                 wanted[worker] = move
-                seats[worker].request(alone=move == "alone")
+                seats[worker].request(alone=move != "beside", may_suspend=move == "alone")
             elif worker in wanted and seats[worker].try_grant():
                 running[worker] = wanted.pop(worker)
             awake = [turn for worker, turn in running.items() if not seats[worker].is_suspended]
             assert "alone" not in running.values() or awake == ["alone"]
+            assert "patient" not in running.values() or len(running) == 1
             assert all(running[worker] == "host" for worker in running if seats[worker].is_suspended)
         is_any_awake = any(not seats[worker].is_suspended for worker in running)
         assert is_any_awake or any(seats[worker].try_grant() for worker in wanted)
@@ -46,7 +47,7 @@ def test_only_workers_that_have_started_count_as_contexts():
         sampling.request(alone=True)
         idle.request(alone=True)
         assert [seat.try_grant() for seat in (not_started, idle, sampling)] == [False, False, True]
-        assert sampling.other_contexts() == 1
+        assert sampling.grant(1).other_contexts == 1
 
 
 def sleepers_under(root, count):
@@ -59,7 +60,7 @@ def test_work_on_the_host_is_suspended_while_another_samples():
     turns, command = Turns(), ["sh", "-c", "(setsid sleep 100 &); sleep 100; :"]
     with turns.seat() as building, contained(command, None) as process:
         building.try_grant()
-        building.leave_device(process.pid)
+        building.allow_suspension(process.pid)
         sleepers = sleepers_under(process.pid, 2)
         with turns.seat() as sampling:
             sampling.request(alone=True)

@@ -23,9 +23,9 @@ from profharness.model.protocol.messages import (
     USERS_TMPDIR,
     Finished,
     Job,
-    OnHost,
     Opening,
     Started,
+    Suspendable,
 )
 
 
@@ -47,7 +47,7 @@ def _read_job(scratch: Path) -> Job:
 def _run(task: Job | Opening, journal: Journal, scratch: Path) -> None:
     has_company = isinstance(task, Job) and task.side_by_side > 1
     if has_company:
-        journal.send(OnHost(has_context=False))
+        journal.send(Suspendable(has_context=False))
     gc.disable()  # importing torch makes little garbage, and looking for it takes a tenth of the time
     from profharness.measure.entry.first_plan import plan_first
     from profharness.measure.turn import import_compilers

@@ -19,6 +19,8 @@ from profharness.model.errors import SetupError
 from profharness.model.protocol import nvtx_names
 
 _SMALL_SHARE_OF_L2 = 1 / 8  # an H100's L2 is two halves, and a write takes room for its source too
+# An empty kernel and the wait for it take about 10 us on an idle GPU, and 2 ms beside another process's work.
+_PROMPT_NS, _PROMPT_LAUNCHES = 200_000, 30
 
 
 class Steppable(Protocol):
@@ -43,6 +45,10 @@ class Timer:
 
     def synchronize(self) -> None:
         """Wait until the device has done all its work."""
+
+    def wait_until_idle(self, timeout_s: float) -> bool:
+        """Wait until the device has done other processes' work too, and return whether that happened in time."""
+        return True
 
     def release_lasting_lines(self) -> None:
         """Let the next flush evict the lines of L2 that were loaded with `evict_last`, which outlast any traffic.
@@ -121,6 +127,16 @@ class GpuTimer(Timer):
 
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.device)
+
+    def wait_until_idle(self, timeout_s: float) -> bool:
+        """Processes share a GPU in time slices, so an empty kernel returns at once only if no other has work."""
+        self.synchronize()
+        deadline_ns, prompt = perf_counter_ns() + timeout_s * 1e9, 0
+        while prompt < _PROMPT_LAUNCHES and (start_ns := perf_counter_ns()) < deadline_ns:
+            self._blocker.launch_marker()
+            self.synchronize()
+            prompt = prompt + 1 if perf_counter_ns() - start_ns < _PROMPT_NS else 0
+        return prompt == _PROMPT_LAUNCHES
 
     def release_lasting_lines(self) -> None:
         if self._has_lasting_lines:

@@ -145,20 +145,35 @@ class Replaced(Record):
 
 
 class Waiting(Record):
-    """The worker is idle until its turn comes. The reply has this `number`, and the count of other idle workers."""
+    """The worker is idle until its turn comes. The reply is a `Grant`."""
 
     kind: Literal["waiting"] = "waiting"
     number: int
     alone: bool
     """Whether it needs the device to itself."""
+    may_suspend: bool = True
+    """Whether others may be suspended for that. Otherwise it waits for them all."""
     has_context: bool = True
     """Whether it has set the device up, so that NVML lists it."""
 
 
-class OnHost(Record):
-    """The worker has left the device until it next waits for a turn. It may be suspended while another samples."""
+class Grant(Record):
+    """The supervisor's reply when a worker's turn has come."""
 
-    kind: Literal["on host"] = "on host"
+    number: int
+    """The number of the request."""
+    other_contexts: int
+    """How many of the run's other workers have set the device up."""
+    has_suspended: bool
+    """Whether any of those is suspended for this worker. The kernels that they have launched run on."""
+    suspended_s: float
+    """For how long in all the worker has been suspended."""
+
+
+class Suspendable(Record):
+    """Until it next waits for a turn, the worker may be suspended while another samples."""
+
+    kind: Literal["suspendable"] = "suspendable"
     has_context: bool = True
 
 
@@ -199,7 +214,9 @@ class Finished(Record):
     kind: Literal["finished"] = "finished"
 
 
-Message = Planned | Started | Working | Waiting | OnHost | Replaced | Prepared | LeftOut | Ended | Calibrated | Finished
+Message = (
+    Planned | Started | Working | Waiting | Suspendable | Replaced | Prepared | LeftOut | Ended | Calibrated | Finished
+)
 """A report of progress. A worker writes one on each line of its journal."""
 
 Listener = Callable[[Message], None]
