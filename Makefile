@@ -114,11 +114,16 @@ lint-workflows: $(ENVIRONMENT)
 firefox: $(ENVIRONMENT)
 	@test -x $(VENV)/firefox/bin/geckodriver || $(FROM_CONDA_FORGE) $(VENV)/firefox firefox geckodriver
 
+INSTALL_NSYS = $(if $(findstring --nsys,$(ARGS))$(findstring kineto,$(ARGS))$(findstring cupti,$(ARGS)),true,$(PROFHARNESS) doctor --install-nsys)
 nsys: $(ENVIRONMENT)
-	@$(if $(findstring --nsys,$(ARGS))$(findstring kineto,$(ARGS))$(findstring cupti,$(ARGS)),true,$(PROFHARNESS) doctor --install-nsys)
+	@$(INSTALL_NSYS)
 
 $(STAMP): pyproject.toml
 	@echo "Setting up $(VENV)$(if $(NEEDED), with the extras $(NEEDED). torch is a download of several GB)." >&2
 	@test -x $(PYTHON) || $(BASE_PYTHON) -m venv $(VENV)
 	@$(PYTHON) -m pip install --quiet $(PIP_OPTIONS) --editable ".$(if $(NEEDED),[$(subst $() ,$(COMMA),$(NEEDED))])" >&2
 	@touch $@
+ifeq ($(MAKECMDGOALS),profile)
+	@# While nsys is downloaded, `list` has Python compile the parts of torch and Thunder that a run imports.
+	@$(PROFHARNESS) list >/dev/null 2>&1 & $(INSTALL_NSYS); status=$$?; wait; exit $$status
+endif

@@ -268,6 +268,20 @@ def import_inductor() -> None:
     import torch._inductor.graph  # noqa: F401
 
 
+def try_vector_instructions() -> None:
+    """Have Inductor try the CPU's sets of vector instructions side by side. It keeps the answers.
+
+    Its first compilation would try them in turn, each with a build and a process that imports torch.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    from torch._inductor.cpu_vec_isa import supported_vec_isa_list, x86_isa_checker
+
+    flags = set(x86_isa_checker())
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(bool, [isa for isa in supported_vec_isa_list if flags.issuperset(str(isa).split())]))
+
+
 def has_triton() -> bool:
     from torch.utils._triton import has_triton
 

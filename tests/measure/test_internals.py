@@ -110,6 +110,18 @@ def test_inductors_code_is_heard_and_its_cuda_graph_messages_reach_its_logger():
     assert [record.getMessage() for record in records] == ["skipping cudagraphs due to a test"]
 
 
+def test_the_vector_instructions_that_inductor_would_try_are_tried(monkeypatch):
+    from torch._inductor import cpu_vec_isa
+
+    tried = []
+    for kind in map(type, cpu_vec_isa.supported_vec_isa_list):
+        monkeypatch.setattr(kind, "__bool__", lambda isa: bool(tried.append(str(isa))))
+    internals.try_vector_instructions()
+    ours, tried[:] = set(tried), []
+    cpu_vec_isa.valid_vec_isa_list.__wrapped__()
+    assert ours == set(tried)
+
+
 def test_triton_is_usable_just_where_there_is_a_gpu():
     assert internals.has_triton() == torch.cuda.is_available()
 

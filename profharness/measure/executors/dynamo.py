@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from profharness.measure.internals import has_triton, import_inductor
+from profharness.measure.internals import has_triton, import_inductor, try_vector_instructions
 from profharness.model.executor import Executor, Wrapped
 from profharness.model.stored.evidence import Proof
 
@@ -34,6 +34,8 @@ def private_entry(fn: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[
 
 
 def _wrap(mode: str | None, fn: Callable[..., Any], device: torch.device, **options: Any) -> Wrapped:
+    if device.type == "cpu":
+        try_vector_instructions()
     entry, uncompiled_calls = private_entry(fn)
     compiled = torch.compile(entry, mode=mode, **options)
     if device.type != "cuda" or mode is None:
