@@ -1,6 +1,8 @@
 """The share of each input that is NaN, infinite or zero, and whether all its elements are the same."""
 
 from collections.abc import Collection, Mapping
+from math import isfinite
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +15,29 @@ _MOSTLY = 0.9
 _CONSTANT_WITHIN = 4  # rounding steps: repeated square roots stop one step short of 1
 
 
+class _Health(NamedTuple):
+    nan: float
+    infinite: float
+    zero: float
+    is_constant: bool
+
+
+def _health_of(tensor: Tensor) -> _Health:
+    """A healthy tensor needs few kinds of kernel, which matters because CUDA takes tens of ms to load each kind."""
+    flat = unbroadcast(tensor).detach().flatten()
+    values = flat[:: flat.numel() // _LOOKED_AT | 1]  # an odd step visits every column
+    values = upcast(values) if values.itemsize == 1 else values  # 8-bit floats have few operators
+    low, high = map(float, torch.aminmax(values))
+
+    def share(marked: Tensor) -> float:
+        return int(marked.sum()) / values.numel()
+
+    if not (isfinite(low) and isfinite(high)):
+        return _Health(share(values.isnan()), share(values.isinf()), share(values == 0), is_constant=False)
+    is_constant = high - low <= _CONSTANT_WITHIN * torch.finfo(tensor.dtype).eps * max(-low, high)
+    return _Health(0.0, 0.0, share(values == 0) if low <= 0 <= high else 0.0, is_constant and tensor.numel() > 1)
+
+
 class InputHealth:
     """Looks at the inputs at the start, after one step, and after the last."""
 
@@ -20,15 +45,9 @@ class InputHealth:
         self._inputs = {name: tensor for name, tensor in inputs.items() if _is_dense_float(tensor)}
         self._moments = [self._look()]
 
-    def _look(self) -> dict[str, list[float]]:
-        shares = {}
-        for name, tensor in self._inputs.items():
-            if tensor.numel():  # a sharded model frees its weights between steps
-                flat = unbroadcast(tensor).flatten()
-                values = upcast(flat[:: flat.numel() // _LOOKED_AT | 1])  # an odd step visits every column
-                same = (values - values[0]).abs() <= _CONSTANT_WITHIN * torch.finfo(tensor.dtype).eps * values.abs()
-                shares[name] = torch.stack([values.isnan(), values.isinf(), values == 0, same]).float().mean(1)
-        return {name: share.tolist() for name, share in shares.items()}
+    def _look(self) -> dict[str, _Health]:
+        # A sharded model frees its weights between steps.
+        return {name: _health_of(tensor) for name, tensor in self._inputs.items() if tensor.numel()}
 
     def blank(self) -> list[str]:
         """Return the inputs that began as `torch.empty` may leave them: with NaN, or mostly zeros."""
@@ -48,8 +67,7 @@ class InputHealth:
         """
         moments, states, healthy_bytes = [*self._moments, self._look()], [], 0
         for name in (name for name in self._inputs if all(name in moment for moment in moments)):
-            nan, infinite, zero, same = ([moment[name][kind] for moment in moments] for kind in range(4))
-            constant = [share == 1 and self._inputs[name].numel() > 1 for share in same]
+            nan, infinite, zero, constant = map(list, zip(*(moment[name] for moment in moments), strict=True))
             size = unbroadcast(self._inputs[name]).nbytes
             counts = written is not None or max(nan[0], infinite[0], nan[1], infinite[1], constant[0]) == 0
             if counts and (max(nan + infinite) > 0 or max(zero) > 0.5 or constant[-1] > constant[1]):

@@ -109,7 +109,8 @@ def _seeds_shifted_by(shift: int) -> AbstractContextManager[object]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Run a builder under a seed."""
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)  # `torch.manual_seed` formats a stack for each kind of device not in use
+    torch.cuda.manual_seed_all(seed)
     with _seeds_shifted_by(seed) if seed else nullcontext():
         yield
 

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from itertools import count
 from time import monotonic
 
 import torch
@@ -13,6 +14,7 @@ from profharness.model.stored.evidence import ClockReading, OtherProcesses
 # An observation costs as much as several small steps, so it is made only after this many samples or seconds.
 _EVERY_SAMPLES, _EVERY_S = 10, 0.05
 _LEAK_LIMIT = 0.1  # of the GPU's memory: a leaking step is stopped before it makes the other cases run out
+_EVERY_LEVEL_SAMPLES = 5  # how often the alarm asks the allocator, while the memory does not grow
 
 
 class Observer:
@@ -51,8 +53,12 @@ def leak_alarm(timer: Timer) -> Callable[[], bool]:
         return lambda: False
     limit = _LEAK_LIMIT * torch.cuda.get_device_properties(timer.device).total_memory
     allocated: list[int] = []
+    calls = count()
 
     def alarm() -> bool:
+        is_level = len(allocated) > 1 and allocated[-1] == allocated[-2]
+        if next(calls) % _EVERY_LEVEL_SAMPLES and is_level:
+            return False
         allocated.append(timer.allocated_bytes())
         return bool(allocated[-1] - allocated[0] > limit)
 

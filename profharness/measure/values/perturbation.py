@@ -72,7 +72,7 @@ class Perturbation:
 
 def _is_all_ones(values: Tensor) -> bool:
     is_floats = values.is_floating_point() and values.itemsize > 1 and values.numel() > 1
-    return is_floats and bool(values[(0,) * values.ndim] == 1) and bool((values == 1).all())
+    return is_floats and float(values[(0,) * values.ndim]) == 1 and bool((values == 1).all())
 
 
 def _compressed_indices(arguments: dict[str, Tensor]) -> set[str]:
@@ -106,7 +106,7 @@ def _for_floats(inputs: Inputs, name: str) -> tuple[_Writer | None, bool]:
         return _scaled(pristine, centre), False
     if float((corner == 0).float().mean()) > _SPARSE_SHARE:
         return _scaled_by_column(pristine), False
-    if _has_unit_vectors(pristine):
+    if _has_unit_vectors(pristine, corner):
         return _reordered(pristine), False
     flat = pristine.flatten()
     pool = torch.cat([flat, flat[:_MOST_SHIFT]])
@@ -152,11 +152,18 @@ def _dim_that_sums_to_one(values: Tensor) -> int | None:
     return None
 
 
-def _has_unit_vectors(values: Tensor) -> bool:
-    """Whether all rows or all columns have length one, as in an orthogonal matrix or in normalised embeddings."""
-    dims = [dim for dim in range(values.ndim)[-2:] if values.shape[dim] >= _FEWEST_SHUFFLED]
-    lengths = (torch.linalg.vector_norm(values, dim=dim) for dim in dims)
-    return any(bool((length - 1).abs().max() <= max(torch.finfo(values.dtype).eps, 1e-5)) for length in lengths)
+def _has_unit_vectors(values: Tensor, corner: Tensor) -> bool:
+    """Whether all rows or all columns have length one, as in an orthogonal matrix or in normalised embeddings.
+
+    The corner's vectors are usually too long already, which saves a pass over all the values.
+    """
+    tolerance = max(torch.finfo(values.dtype).eps, 1e-5)
+    return any(
+        values.shape[dim] >= _FEWEST_SHUFFLED
+        and float(torch.linalg.vector_norm(corner, dim=dim).max()) <= 1 + 2 * tolerance
+        and float((torch.linalg.vector_norm(values, dim=dim) - 1).abs().max()) <= tolerance
+        for dim in range(-values.ndim, 0)[-2:]
+    )
 
 
 def _scale_towards(centre: float, values: Tensor, scale: float, target: Tensor) -> None:
