@@ -138,10 +138,14 @@ class Worker:
         if not self._batch:
             return
         self._turn.take()
+        if any(prepared.built.replays_graphs for prepared, _ in self._batch):
+            self._timer.settle_graph_gaps()
         with calibrated_capture(self._timer, self._job.run_id) as calibration_us:
             self._journal.calibrated(calibration_us)
             for prepared, settings in self._batch:
                 self._journal.working(prepared.built.spec.id, TRACING)
+                gc.collect()
+                gc.freeze()  # or each collection among the samples would go through the earlier cases' evidence
                 try:
                     with settings.applied():
                         case = self._turn.without_own_workers(prepared.finish())

@@ -50,6 +50,9 @@ class Timer:
         """Wait until the device has done other processes' work too, and return whether that happened in time."""
         return True
 
+    def settle_graph_gaps(self) -> None:
+        """Give the kernels of CUDA graphs the gaps that they have in a process that has the GPU to itself."""
+
     def release_lasting_lines(self) -> None:
         """Let the next flush evict the lines of L2 that were loaded with `evict_last`, which outlast any traffic.
 
@@ -126,7 +129,7 @@ class GpuTimer(Timer):
         self.flush()
 
     def synchronize(self) -> None:
-        torch.cuda.synchronize(self.device)
+        torch.cuda.synchronize(self.device.index)
 
     def wait_until_idle(self, timeout_s: float) -> bool:
         """Processes share a GPU in time slices, so an empty kernel returns at once only if no other has work."""
@@ -137,6 +140,12 @@ class GpuTimer(Timer):
             self.synchronize()
             prompt = prompt + 1 if perf_counter_ns() - start_ns < _PROMPT_NS else 0
         return prompt == _PROMPT_LAUNCHES
+
+    def settle_graph_gaps(self) -> None:
+        """Another process's new context shortens each gap by 0.35 us, until this process next uses a new stream."""
+        with torch.cuda.stream(torch.cuda.Stream()):
+            self.flush()
+        self.synchronize()
 
     def release_lasting_lines(self) -> None:
         if self._has_lasting_lines:
