@@ -138,8 +138,6 @@ class Worker:
         if not self._batch:
             return
         self._turn.take()
-        if any(prepared.built.replays_graphs for prepared, _ in self._batch):
-            self._timer.settle_graph_gaps()
         with calibrated_capture(self._timer, self._job.run_id) as calibration_us:
             self._journal.calibrated(calibration_us)
             for prepared, settings in self._batch:

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import time
-from statistics import median
 
 import pytest
 import torch
@@ -58,22 +57,6 @@ def test_a_step_that_raises_releases_the_blocker(timer):
         timer.iterate(StepRunner(ph.Step(lambda: 1 / 0)), "step", blocker_timeout_s=10)
     torch.cuda.synchronize()
     assert not timer._blocker.timed_out
-
-
-def test_a_graph_has_its_usual_gaps_although_another_process_has_opened_a_context(timer):
-    x, graph = torch.ones(1024, device="cuda").neg_(), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for _ in range(40):
-            x.neg_()
-    runner = StepRunner(ph.Step(graph.replay))
-
-    def settled_us():
-        timer.settle_graph_gaps()
-        return median(timer.iterate(runner, "graph", blocker_timeout_s=0.1).us for _ in range(30))
-
-    before_us = settled_us()
-    subprocess.run([sys.executable, "-c", "import torch; torch.ones(1, device='cuda').item()"], check=True)
-    assert settled_us() == pytest.approx(before_us, rel=0.05)
 
 
 def test_the_gpu_is_idle_only_once_another_process_has_no_kernel_running(timer):

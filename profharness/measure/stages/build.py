@@ -135,11 +135,6 @@ class BuiltCase:
         inherited = watch.graph_breaks + watch.recompile_limit_hits + watch.autotuner_trials
         return watch.graphs > own_graphs or inherited > 0
 
-    @property
-    def replays_graphs(self) -> bool:
-        """Whether the executor runs the step as CUDA graphs."""
-        return "cuda-graphs" in self.wrapped.proof(self.spec.pass_name).expected
-
     def compilations(self) -> int:
         """Return a count that rises whenever Dynamo or the executor compiles."""
         return dynamo_compilations() + self.wrapped.compilations()

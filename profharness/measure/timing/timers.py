@@ -50,9 +50,6 @@ class Timer:
         """Wait until the device has done other processes' work too, and return whether that happened in time."""
         return True
 
-    def settle_graph_gaps(self) -> None:
-        """Give the kernels of CUDA graphs the gaps that they have in a process that has the GPU to itself."""
-
     def release_lasting_lines(self) -> None:
         """Let the next flush evict the lines of L2 that were loaded with `evict_last`, which outlast any traffic.
 
@@ -140,12 +137,6 @@ class GpuTimer(Timer):
             self.synchronize()
             prompt = prompt + 1 if perf_counter_ns() - start_ns < _PROMPT_NS else 0
         return prompt == _PROMPT_LAUNCHES
-
-    def settle_graph_gaps(self) -> None:
-        """Another process's new context shortens each gap by 0.35 us, until this process next uses a new stream."""
-        with torch.cuda.stream(torch.cuda.Stream()):
-            self.flush()
-        self.synchronize()
 
     def release_lasting_lines(self) -> None:
         if self._has_lasting_lines:
