@@ -1,6 +1,7 @@
 """`--processes N`: measuring each case again, until N workers have measured it."""
 
 from collections import Counter
+from hashlib import blake2b
 
 from profharness.model.errors import UsageError
 from profharness.model.request.spec import CaseSpec
@@ -35,6 +36,15 @@ def with_repeats_pending(run: Run) -> Run:
 
 
 def in_rounds(pending: list[CaseSpec], run: Run) -> list[CaseSpec]:
-    """Put the cases with the fewest measurements first, so that a slow drift of the machine touches all alike."""
+    """Put the cases with the fewest measurements first, so that a slow drift of the machine touches all alike.
+
+    Each later round has the groups in another order. A tiny kernel's time depends on the cases that its process built
+    before it, so processes with one order would agree better than two runs do.
+    """
     done = Counter(repeat.spec.id for repeat in run.repeats)
-    return sorted(pending, key=lambda spec: done[spec.id])
+
+    def place(spec: CaseSpec) -> tuple[int, bytes]:
+        number = done[spec.id]
+        return number, blake2b(repr((run.id, number, spec.group)).encode()).digest() if number else b""
+
+    return sorted(pending, key=place)

@@ -139,3 +139,14 @@ def test_real_workers_repeat_variants_and_steps(profile, tmp_path, write_workloa
     """
     result = profile(write_workloads(tmp_path / "mine.py", body), processes=2, output=tmp_path / "run")
     assert [(case.executor, case.processes) for case in result.cases] == [("eager", 2), ("other", 2), ("as-is", 2)]
+
+
+def test_later_processes_take_the_groups_in_other_orders(profile_on):
+    lane = FakeLane("a")
+    result = profile_on([lane], "gelu", processes=3, params={"rows": list(range(1, 13))}, **GELU)
+    planned = [case.id for case in result.cases]
+    first, *later = (lane.measured[start : start + 24] for start in (0, 24, 48))
+    assert first == planned
+    assert len({tuple(order) for order in (first, *later)}) == 3
+    for order in later:
+        assert sorted(zip(order[::2], order[1::2], strict=True)) == sorted(zip(first[::2], first[1::2], strict=True))
