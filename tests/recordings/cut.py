@@ -1,7 +1,7 @@
 """Cut a run folder small enough to commit: python tests/recordings/cut.py RUN TARGET [ITERATIONS]
 
 It only removes: logs, the machine's paths, other libraries' NVTX domains, calls that no check reads, and
-each case's iterations after the first ITERATIONS.
+each case's iterations after the first ITERATIONS, with the work that checked their results.
 """
 
 import gzip
@@ -12,7 +12,7 @@ import sqlite3
 import sys
 from pathlib import Path
 
-from profharness.model.protocol.nvtx_names import step_range
+from profharness.model.protocol.nvtx_names import CHECK, step_range
 from profharness.model.stored.run import Run
 
 TIMED = ("RUNTIME", "SYNCHRONIZATION", "KERNEL", "MEMCPY", "MEMSET", "CUDA_EVENT")
@@ -33,6 +33,9 @@ def cut_trace(path, step_ranges, iterations):
             bounds = db.execute(around, surplus[0]).fetchone()[0], db.execute(around, surplus[-1]).fetchone()[1]
             for table in ("NVTX_EVENTS", "CUPTI_ACTIVITY_KIND_RUNTIME"):
                 db.execute(f"delete from {table} where start between ? and ?", bounds)
+    checks = f"select start, end from NVTX_EVENTS where {NAME} = '{CHECK}'"
+    for bounds in db.execute(checks).fetchall() if iterations else []:
+        db.execute("delete from CUPTI_ACTIVITY_KIND_RUNTIME where start between ? and ?", bounds)
     tables = {name for (name,) in db.execute("select name from sqlite_master")}
     kept = "select correlationId from CUPTI_ACTIVITY_KIND_RUNTIME"
     for table in tables & {f"CUPTI_ACTIVITY_KIND_{kind}" for kind in TIMED}:
