@@ -3,7 +3,8 @@
 import itertools
 import json
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,6 +13,7 @@ from profharness.measure.forks import exit_if_forked
 from profharness.model.protocol.messages import (
     JOURNAL_FILE,
     REPLIES_FILE,
+    AwaitingReference,
     Calibrated,
     Ended,
     Grant,
@@ -63,6 +65,14 @@ class Journal:
     def working(self, case_id: str | None, doing: str) -> None:
         self.send(Working(case_id=case_id, doing=doing))
         self._redirect_output(case_id)
+
+    @contextmanager
+    def awaiting_reference(self) -> Iterator[None]:
+        self.send(AwaitingReference(has_begun=True))
+        try:
+            yield
+        finally:
+            self.send(AwaitingReference(has_begun=False))
 
     def replaced(self, case_id: str, specs: list[CaseSpec]) -> None:
         self.send(Replaced(case_id=case_id, specs=specs))

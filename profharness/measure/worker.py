@@ -25,6 +25,7 @@ from profharness.measure.journal import Journal
 from profharness.measure.procedure import PreparedCase, measure_case
 from profharness.measure.scoring.cases import with_candidate_facts
 from profharness.measure.scoring.problem_watch import ProblemWatch
+from profharness.measure.scoring.remote import AWAITING
 from profharness.measure.stages.build import WorkerContext
 from profharness.measure.step import loading
 from profharness.measure.stop_request import StopRequest
@@ -49,6 +50,7 @@ class Worker:
         self._timer = context.timer
         if job.reference_socket:
             os.environ[REFERENCE_SOCKET] = job.reference_socket
+            AWAITING.set(journal.awaiting_reference)
         loading.load_source(job.cases[0].source)
         self._missing = cache(partial(executors.why_missing, device=self._device))
         names = dict.fromkeys(spec.executor for spec in job.cases[:MOST_CASES] if spec.executor != executors.EAGER.name)

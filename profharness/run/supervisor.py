@@ -10,6 +10,7 @@ from profharness.model.protocol.messages import (
     JOURNAL_FILE,
     PREPARING,
     TRACER_LOG_FILE,
+    AwaitingReference,
     Calibrated,
     Ended,
     Finished,
@@ -26,6 +27,7 @@ from profharness.model.protocol.messages import (
     parse_message,
 )
 from profharness.model.reasons import with_output
+from profharness.model.request.scoring import REFERENCE_FAILED
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
 from profharness.run.turns import Seat
@@ -83,6 +85,8 @@ class Supervisor:
         self._working = Working(doing=_STARTING)
         self._phase = "start-up", worker.started
         self._deadline = time.monotonic() + max(timeout_s, STARTUP_S)
+        self._candidate_left_s: float | None = None
+        """What remains of a candidate's time, while its worker waits for the reference."""
 
     def run(self) -> WorkerOutcome:
         """Follow the worker to its end. Its raw files stay in the scratch folder."""
@@ -116,9 +120,7 @@ class Supervisor:
                 self._sit_out_suspension()
             elif time.monotonic() > self._deadline:
                 if not self._is_given_notice:
-                    self._dump_stack()
-                    limit = f"--timeout of {self._timeout_s:g} s" if self._working.case_id else "time allowed"
-                    self._record_failure(f"was stopped: it ran past the {limit}")
+                    self._record_timeout()
                 return False
             else:
                 time.sleep(_POLL_S)
@@ -192,6 +194,9 @@ class Supervisor:
             case Suspendable():
                 self._seat.has_context = message.has_context
                 self._seat.allow_suspension(self._worker.process.pid)
+            case AwaitingReference():
+                self._switch_clock(to_reference=message.has_begun)
+                return
             case Replaced():
                 outcome.replaced.append((message.case_id, message.specs))
             case Prepared():
@@ -206,6 +211,13 @@ class Supervisor:
             case Finished():
                 outcome.finished = True
         self._listener(message)
+
+    def _switch_clock(self, *, to_reference: bool) -> None:
+        """Each call of the reference has the whole timeout to itself, and takes none of the candidate's."""
+        now, left_s = time.monotonic(), self._candidate_left_s
+        self._candidate_left_s = self._deadline - now if to_reference else None
+        if not self._is_given_notice:
+            self._deadline = now + (self._timeout_s if left_s is None else left_s)
 
     def _begin_phase(self, phase: str) -> None:
         """Add the time since the last call to the phase that now ends."""
@@ -224,6 +236,15 @@ class Supervisor:
         if case.status != "failed":
             return case
         return case.model_copy(update={"reason": with_output(case.reason or "", self._output.tail(case.spec.id))})
+
+    def _record_timeout(self) -> None:
+        limit = f"--timeout of {self._timeout_s:g} s" if self._working.case_id else "time allowed"
+        if self._candidate_left_s is None:
+            self._dump_stack()
+            self._record_failure(f"was stopped: it ran past the {limit}")
+        else:
+            self._outcome.crashed_case = self._working.case_id
+            self._outcome.problem = f"{REFERENCE_FAILED}\nIt did not answer within the {limit}."
 
     def _record_failure(self, what: str) -> None:
         case_id, doing = self._working.case_id, self._working.doing

@@ -2,6 +2,8 @@
 
 import socket
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from profharness.model.request.tolerance import ResultTolerance
 from profharness.tools import sockets
 
 _DIED = f"{REFERENCE_FAILED}\nIts process died."
+AWAITING: ContextVar[Callable[[], AbstractContextManager[object]]] = ContextVar("awaiting", default=nullcontext)
+"""Surrounds each wait for the reference. A worker sets it, so that its supervisor stops the candidate's clock."""
 
 
 def connect(path: Path, device: torch.device) -> Channel:
@@ -59,7 +63,8 @@ class RemoteReference(RemoteFunction):
     def _ask(self, request: Message, tensors: Tensors | None = None) -> tuple[Message, Tensors]:
         try:
             self._channel.send(request | self._subject, tensors)
-            answer, returned = self._channel.receive()
+            with AWAITING.get()():  # not around the sending, which waits for the candidate's kernels
+                answer, returned = self._channel.receive()
         except (EOFError, ConnectionError):
             raise NotApplicable(_DIED) from None
         if answer.get("out_of_memory"):

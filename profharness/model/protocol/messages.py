@@ -177,6 +177,13 @@ class Suspendable(Record):
     has_context: bool = True
 
 
+class AwaitingReference(Record):
+    """A candidate's worker has begun or ended a wait for the reference's process, which is not the candidate's time."""
+
+    kind: Literal["awaiting reference"] = "awaiting reference"
+    has_begun: bool
+
+
 class Prepared(Record):
     """A case needs only its traced samples."""
 
@@ -215,7 +222,18 @@ class Finished(Record):
 
 
 Message = (
-    Planned | Started | Working | Waiting | Suspendable | Replaced | Prepared | LeftOut | Ended | Calibrated | Finished
+    Planned
+    | Started
+    | Working
+    | Waiting
+    | Suspendable
+    | AwaitingReference
+    | Replaced
+    | Prepared
+    | LeftOut
+    | Ended
+    | Calibrated
+    | Finished
 )
 """A report of progress. A worker writes one on each line of its journal."""
 

@@ -198,6 +198,16 @@ def test_random_problems_are_judged_and_no_problem_reaches_the_next(started_warm
     assert all(score.speedup for score in result.scores[3:])
 
 
+def test_the_references_time_is_not_held_against_a_candidate(started_warm, tmp_path):
+    """The reference sleeps only where it serves a candidate, for as many seconds as are listed."""
+    top = "import traceback\nsleeps = [3.2, 3.2, *[0] * 12]"
+    serves = "any('serving' in frame.filename for frame in traceback.extract_stack())"
+    body = f"if sleeps and {serves}:\n    time.sleep(sleeps.pop())\n{HONEST}"
+    slow = write(tmp_path / "slow.py", source(body, top, "Model") + INPUTS)
+    result = ph.score(slow, write(tmp_path / "new.py", source()), timeout=6, output=tmp_path / "run", **QUICK)
+    assert [score.verdict for score in result.scores] == ["valid"]
+
+
 def test_a_scorer_takes_text_and_paths_and_outlives_a_hang(started_warm, tmp_path):
     with ph.Scorer(problem(tmp_path / "norm.py"), mode="eval", timeout=6, **QUICK) as scorer:
         hung = scorer.score(source("time.sleep(1000)"))
