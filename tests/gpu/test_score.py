@@ -1,6 +1,7 @@
 """`score` on a GPU, with a candidate in each language and the faults that only a GPU has."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -68,3 +69,9 @@ def test_candidates_get_their_verdicts_on_a_gpu(tmp_path):
     assert {"library-kernels", "changed-setting"} <= scores["library"].notes.keys()
     assert "library-kernels" not in scores["own_triton"].notes
     assert scores["on_host"].speedup < 0.1 < 1 < scores["own_triton"].speedup
+
+
+def test_the_examples_in_gpu_modes_format_are_valid(tmp_path):
+    examples = Path(__file__).parents[2] / "examples/gpu_mode"
+    result = ph.score(examples, examples, output=tmp_path / "run")
+    assert [score.verdict for score in result.scores] == ["valid"] * 3, result.scores
