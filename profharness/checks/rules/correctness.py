@@ -88,10 +88,11 @@ def wrong_result(context: Context) -> Iterator[Finding]:
             remedy="Return the results as tensors, alone or in a tuple, a list or a dictionary. Or waive this finding.",
         )
     elif far := _far_within_tolerance(context):
+        error = f"{far.relative_rms:.0%}" if far.relative_rms < 10 else f"{far.relative_rms:.2g}"
         yield Finding.of(
             AccuracyUndecided,
-            evidence=f"The {far.name} is within the tolerance, but its relative error is {far.relative_rms:.0%}.",
-            cause="The tolerance is about as large as the result itself, so a wrong result passes too.",
+            evidence=f"The {far.name} is within the tolerance, but its relative error is {error}.",
+            cause="The tolerance is not small beside the result itself, so a wrong result passes too.",
             remedy="Lower atol until it is small beside the result's values, or waive this finding.",
         )
 
