@@ -92,6 +92,16 @@ def test_gpu_mode_is_judged_by_its_own_check_at_every_size(tmp_path):
     assert (kept.verdict, "stale-output" in kept.message) == ("invalid", True)
 
 
+def test_a_cpu_run_refuses_inputs_on_another_device(tmp_path):
+    write(tmp_path, GPU_MODE)
+    reference = tmp_path / "scale/reference.py"
+    reference.write_text(reference.read_text().replace("return x,", "return x.to('meta'),"))
+    result = ph.score(tmp_path / "scale", tmp_path / "answers/close/submission.py", output=tmp_path / "run", **QUICK)
+    (score,) = result.scores
+    assert score.verdict == "reference failed"
+    assert "makes its inputs on meta" in score.message
+
+
 def test_sol_execbench_hands_over_outputs_and_allows_its_share_of_mismatches(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "built"))
     write(tmp_path / "problems/a", {"definition.json": json.dumps(DEFINITION), "workload.jsonl": json.dumps(WORKLOAD)})

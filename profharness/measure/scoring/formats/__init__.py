@@ -10,6 +10,8 @@ from profharness.measure.scoring.formats.kernelbench import KernelBench
 from profharness.measure.scoring.formats.problem import Problem, seed_generators
 from profharness.measure.scoring.formats.sol_execbench import SolExecBench
 from profharness.measure.step.loading import seeded
+from profharness.measure.step.tensors import named_tensors
+from profharness.model.errors import SetupError
 from profharness.model.request.scoring import ProblemFormat, Task
 
 _ADAPTERS: dict[ProblemFormat, type[Problem]] = {
@@ -28,4 +30,17 @@ def draw(problem: Problem, seed: int) -> Sequence[Any]:
     """Return a problem's arguments for a seed."""
     seed_generators(seed)
     with seeded(seed):
-        return problem.inputs(seed)
+        inputs = problem.inputs(seed)
+    if problem.device.type == "cpu":
+        _refuse_other_devices(inputs)
+    return inputs
+
+
+def _refuse_other_devices(inputs: Sequence[Any]) -> None:
+    """GPU MODE's problems choose their own device, and a CPU run does not wait for it."""
+    for _, tensor in named_tensors(inputs, "inputs"):
+        if not tensor.is_cpu:
+            raise SetupError(
+                f"the problem makes its inputs on {tensor.device}, so a CPU run would time only the launches. "
+                "Leave out --device cpu."
+            )
