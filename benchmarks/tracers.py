@@ -7,9 +7,8 @@ The two runs are kept in the folder. If they are there already, they are only co
 
 import argparse
 from pathlib import Path
-from statistics import median
 
-from new_values import is_apart
+from new_values import is_apart, report
 from speed import TINY_US
 
 import profharness as ph
@@ -23,15 +22,14 @@ def cases_under(tracer, folder, select):
     return {case.id: case for case in result.cases}
 
 
-def report(name, figure, pairs):
+def report_figure(name, figure, pairs):
     times = {nsys.id: (getattr(cupti, figure), getattr(nsys, figure)) for cupti, nsys in pairs}
     times = {case_id: pair for case_id, pair in times.items() if all(pair)}
-    apart = {case_id: pair for case_id, pair in times.items() if is_apart(*pair)}
     if times:
-        print(f"{name}: {len(times) - len(apart)} of {len(times)} are within 1% or 0.1 us.", end=" ")
-        print(f"The median ratio is {median(cupti_us / nsys_us for cupti_us, nsys_us in times.values()):.4f}.")
-    for case_id, (cupti_us, nsys_us) in apart.items():
-        print(f"  {case_id}: {cupti_us:.2f} us under CUPTI, and {nsys_us:.2f} under nsys")
+        report(name, times.values())
+    for case_id, (cupti_us, nsys_us) in times.items():
+        if is_apart(cupti_us, nsys_us):
+            print(f"  {case_id}: {cupti_us:.2f} us under CUPTI, and {nsys_us:.2f} under nsys")
 
 
 def main(folder, select):
@@ -41,8 +39,9 @@ def main(folder, select):
     for cupti, nsys in pairs:
         if cupti.verdict != nsys.verdict:
             print(f"  {nsys.id} is {cupti.verdict} under CUPTI, and {nsys.verdict} under nsys")
-    report("Kernel sums", "kernel_sum_us", pairs)
-    report(f"GPU times from {TINY_US} us up", "time_us", [pair for pair in pairs if (pair[1].time_us or 0) >= TINY_US])
+    report_figure("Kernel sums", "kernel_sum_us", pairs)
+    longer = [(cupti, nsys) for cupti, nsys in pairs if (nsys.time_us or 0) >= TINY_US]
+    report_figure(f"GPU times from {TINY_US} us up", "time_us", longer)
 
 
 if __name__ == "__main__":
