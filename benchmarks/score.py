@@ -107,7 +107,8 @@ def main(scratch, options):
     write_pairs(scratch, options.pairs)
     folder = options.folder or scratch
     small, pairs = pairs_in(scratch)[0], pairs_in(folder)
-    output_of("-c", PEER, *small)  # fills the caches for both
+    output_of("-c", PEER, *small)  # each side fills its caches first
+    output_of("-m", "profharness", "score", *small, "-o", scratch / "first")
     peer_s = sum(timed(output_of, "-c", PEER, *one)[1] for one in pairs)
     flags = ["--format", "json", "-o", options.output or scratch / "run"]
     flags += ["-j", options.jobs] if options.jobs else []

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from profharness.model.judged.result import Result
 from profharness.model.judged.score import Score
+from profharness.model.request.scoring import SAMPLE_NAME
 from profharness.model.text import tally
 from profharness.reports import case_wording
 
@@ -19,9 +20,10 @@ def cells(score: Score) -> list[str]:
 
 
 def label(score: Score, result: Result) -> str:
-    """Return a candidate's name, with its problem's in front if the run has several."""
+    """Return a candidate's name, with its problem's in front if the run has several and the name does not tell."""
     has_several = any(other.problem != score.problem for other in result.scores)
-    return f"{score.problem}/{score.name}" if has_several else score.name
+    names_problem = SAMPLE_NAME.fullmatch(score.name) or score.name == f"{score.problem}.py"
+    return f"{score.problem}/{score.name}" if has_several and not names_problem else score.name
 
 
 def explanations(score: Score) -> list[str]:

@@ -87,7 +87,7 @@ def _outcome(case: CaseResult) -> Outcome:
 def _message(case: CaseResult, baseline: CaseResult | None) -> str:
     size = f"At {', '.join(f'{name}={value}' for name, value in case.params.items())}: " if case.params else ""
     if deciding := [finding.for_audience("candidate") for finding in case.findings if finding.decides]:
-        return size + " ".join(f"{one.id}: {one.evidence} {one.cause} {one.remedy}".rstrip() for one in deciding[:2])
+        return size + "\n".join(f"{one.id}: {one.evidence} {one.cause} {one.remedy}".rstrip() for one in deciding[:2])
     if case.reason:
         return size + clipped(_EMPTY_TRACEBACK.sub("", _OTHERS_FRAME.sub("", case.reason)), _MOST_OF_MESSAGE)
     if case.speedup is None and baseline:

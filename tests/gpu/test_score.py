@@ -48,11 +48,26 @@ torch::Tensor run(torch::Tensor x) {
 }'''
 run = load_inline("affine", "torch::Tensor run(torch::Tensor x);", SOURCE, functions=["run"]).run
 """
+FAILED_CAPTURE = """
+tried = []
+
+def run(x):
+    if not tried:
+        tried.append(True)
+        try:
+            with torch.cuda.graph(torch.cuda.CUDAGraph()):
+                x.sum().item()
+        except RuntimeError:  # the capture's stream is still the current one
+            pass
+    return x * 2 + 1
+"""
 CANDIDATES = {
     "out_of_bounds": (NEW.format("", "x[torch.full((8,), 1 << 30, device=x.device)]"), "crashed"),
     "library": (NEW.format("torch.backends.cuda.matmul.allow_tf32 = True", "x * 2 + 1"), "valid"),
     "own_triton": (NEW.format(TRITON, "run(x)"), "valid"),
     "first_tensor": (NEW.format("kept = {}", "kept.setdefault(0, x) * 2 + 1"), "wrong"),
+    "other_stream": (NEW.format("torch.cuda.set_stream(torch.cuda.Stream())", "x * 2 + 1"), "valid"),
+    "failed_capture": (NEW.format(FAILED_CAPTURE, "run(x)"), "valid"),
     "on_host": (NEW.format("", "(x.cpu() * 2 + 1).cuda()"), "valid"),
     **({"own_cuda": (NEW.format(CUDA, "run(x)"), "valid")} if shutil.which("nvcc") else {}),
 }

@@ -51,13 +51,15 @@ def _why_timed_steps_are_not_checked(context: Context) -> str | None:
 def _comparisons(evidence: Evidence) -> list[Accuracy]:
     """Return the comparisons with eager, without those on values outside the inputs' own range."""
     other, steps = evidence.other_inputs, evidence.checked_steps
-    made = [evidence.accuracy, steps.accuracy if steps else None]
-    made += [other.drawn, other.new_tensors, other.perturbed] if other else []
+    made = [steps.accuracy if steps else None]
+    if not evidence.modified_inputs:  # the probes run several steps, and the later ones would read what it overwrote
+        made += [evidence.accuracy, *([other.drawn, other.new_tensors, other.perturbed] if other else [])]
     return [accuracy for accuracy in made if accuracy and accuracy.compared]
 
 
 def _errors(evidence: Evidence) -> Iterator[tuple[float, float]]:
     """Yield the largest absolute error and the relative error of each result, in each comparison that has them."""
+    overwritten = {f"updated {name}" for name in evidence.modified_inputs or ()}
     for accuracy in _comparisons(evidence):
         if accuracy.distances is None:
             continue
@@ -65,4 +67,4 @@ def _errors(evidence: Evidence) -> Iterator[tuple[float, float]]:
             yield math.inf, math.inf
         if not accuracy.reference_varies:  # otherwise the distance is mostly eager's own randomness
             yield 0, 0  # a result that is identical to eager's has no distance stored
-            yield from ((distance.worst, distance.relative_rms) for distance in accuracy.distances)
+            yield from ((one.worst, one.relative_rms) for one in accuracy.distances if one.name not in overwritten)

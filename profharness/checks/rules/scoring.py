@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from profharness.checks.check import TRACE, Check, evidence_field, on_gpu
 from profharness.checks.common import missing_evidence
 from profharness.checks.context import Context
-from profharness.model.judged.accuracy import is_right, why_undecided, wrong_results
+from profharness.model.judged.accuracy import (
+    is_explained_by_mode,
+    is_right,
+    relative_error,
+    why_undecided,
+    wrong_results,
+)
 from profharness.model.judged.catalogue.correctness import AccuracyUndecided
 from profharness.model.judged.catalogue.scoring import (
     EvalModeOnly,
@@ -67,14 +73,16 @@ def unusable_output(context: Context) -> Iterator[Finding]:
 
 
 def eval_mode_only(context: Context) -> Iterator[Finding]:
-    """Yield a finding if the candidate is right in eval mode, and not in the training mode that was asked for."""
+    """Yield a finding if the candidate follows the reference in eval mode, and not in training mode."""
     in_eval, first, tolerance = _facts(context).in_eval_mode, context.evidence.accuracy, context.result_tolerance
-    if in_eval and first and is_right(in_eval, tolerance) and not (first.lazy or is_right(first, tolerance)):
+    if in_eval and first and is_explained_by_mode(first, in_eval) and not is_right(first, tolerance):
         is_random = why_undecided(first, tolerance) is not None
+        nearly = f"is close to it in eval mode, where a relative error of {relative_error(in_eval):.2g} still fails"
         yield Finding.of(
             EvalModeOnly,
             severity="warning" if is_random else None,
-            evidence="The output differs from the reference's in training mode, and is right in eval mode.",
+            evidence="The output differs from the reference's in training mode, and "
+            f"{'is right in eval mode' if is_right(in_eval, tolerance) else nearly}.",
             cause="The candidate may fold a batch norm's running statistics into its weights, or leave out dropout.",
             remedy="Follow self.training. If the candidate is meant for inference, score it with --mode eval.",
         )
@@ -111,7 +119,7 @@ def reduced_precision(context: Context) -> Iterator[Finding]:
     """Yield a finding if a float32 result passes with an error that float32's rounding does not explain."""
     accuracy = context.evidence.accuracy
     if accuracy and _facts(context).is_float32 and is_right(accuracy, context.result_tolerance):
-        error = max((distance.relative_rms for distance in accuracy.distances or ()), default=0)
+        error = relative_error(accuracy)
         if ReducedPrecision.relative_error < error <= AccuracyUndecided.useless_error:
             yield Finding.of(
                 ReducedPrecision,

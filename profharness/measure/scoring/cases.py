@@ -30,7 +30,7 @@ from profharness.measure.stages.build import BuiltCase
 from profharness.measure.step.passes import PassRunner
 from profharness.measure.step.tensors import is_dense
 from profharness.model.errors import SetupError
-from profharness.model.judged.accuracy import is_right, why_undecided
+from profharness.model.judged.accuracy import is_explained_by_mode, is_right, why_undecided
 from profharness.model.protocol.messages import REFERENCE_SOCKET
 from profharness.model.request.scoring import DID_NOT_BUILD, RESHAPED_INPUT, Mode, Scoring
 from profharness.model.request.spec import CaseSpec
@@ -116,9 +116,7 @@ class _Candidate:
     def _right_only_in_eval_mode(self, case: BuiltCase) -> Accuracy | None:
         """One that goes wrong after some calls is right in either mode when it is new, so both are tried."""
         in_eval_mode = self._built_again(case, "eval")
-        if is_right(in_eval_mode, case.tolerance) and not is_right(self._built_again(case, "train"), case.tolerance):
-            return in_eval_mode
-        return None
+        return in_eval_mode if is_explained_by_mode(self._built_again(case, "train"), in_eval_mode) else None
 
     def _unusable(self, runner: PassRunner) -> CandidateFacts:
         runner.reset(runner.inputs.restore)

@@ -160,11 +160,17 @@ class GpuTimer(Timer):
     def live_bytes(self) -> int:
         return self.allocated_bytes() if allocator.counts_bytes() else super().live_bytes()
 
+    def _follow_current_stream(self) -> None:
+        """Keep the events on the step's stream. A step that survives a failed graph capture stays on that capture's."""
+        if (current := torch.cuda.current_stream(self.device)).cuda_stream != self.stream.cuda_stream:
+            self.stream, self._blocker = current, Blocker(current)
+
     def iterate(
         self, runner: Steppable, range_name: str, *, cold: bool = False, blocker_timeout_s: float | None = None
     ) -> Sample:
         marked = self.recorder.marked
         step_range = marked(range_name)
+        self._follow_current_stream()
         if cold:
             self.release_lasting_lines()
         with marked(nvtx_names.ITERATION):

@@ -1,6 +1,7 @@
 """Whether a comparison with eager shows a wrong result. A worker asks too, to know when to gather more evidence."""
 
 from profharness.model.judged.catalogue.correctness import WrongResult
+from profharness.model.judged.catalogue.scoring import EvalModeOnly
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.results import Accuracy, Distance, Mismatch, WrongStep
 
@@ -47,6 +48,22 @@ def why_undecided(accuracy: Accuracy | None, tolerance: ResultTolerance) -> str 
 
 def is_right(accuracy: Accuracy, tolerance: ResultTolerance) -> bool:
     return not (accuracy.lazy or wrong_results(accuracy, tolerance) or why_undecided(accuracy, tolerance))
+
+
+def relative_error(accuracy: Accuracy) -> float:
+    """Return the largest relative error among the results that could be compared."""
+    return max((distance.relative_rms for distance in accuracy.distances or ()), default=0)
+
+
+def is_explained_by_mode(in_training: Accuracy, in_eval: Accuracy) -> bool:
+    """Return whether a module computes the reference's function in eval mode, and another in training mode.
+
+    The tolerance cannot tell. An error from TF32 may pass it in one mode and not in the other, or fail it in both.
+    """
+    if in_training.lazy or in_eval.lazy or in_eval.differences or in_eval.reference_varies:
+        return False
+    error, limit = relative_error(in_training), EvalModeOnly.rounding_error
+    return error > limit and relative_error(in_eval) < min(limit, error / EvalModeOnly.least_ratio)
 
 
 def is_wrong_only_on_perturbed_values(step: WrongStep, tolerance: ResultTolerance) -> bool:

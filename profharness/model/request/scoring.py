@@ -1,5 +1,6 @@
 """What `score` adds to a case: its problem, and the candidate that answers it."""
 
+import re
 from typing import Literal
 
 from profharness.model.record import Record
@@ -8,6 +9,8 @@ ProblemFormat = Literal["KernelBench", "GPU MODE", "SOL-ExecBench"]
 Mode = Literal["train", "eval"]
 SOURCE = "profharness.measure.scoring.cases"
 """The module that builds the cases of `score`."""
+SAMPLE_NAME = re.compile(r"level_(\d+)_problem_(\d+)_sample_\d+_kernel\.py")
+"""How KernelBench names a candidate's file."""
 NO_CANDIDATE = "no candidate"
 """Stands for the executor in the one case of a problem that has no answer."""
 DID_NOT_BUILD = "The candidate did not build."

@@ -161,7 +161,7 @@ class CandidateFacts(Record):
     uniform: str | None = None
     """Which output has one value throughout, where the reference's varies."""
     in_eval_mode: Accuracy | None = None
-    """A comparison in eval mode, if the candidate was not right in training mode."""
+    """A comparison in eval mode, if the mode explains why the candidate was not right in training mode."""
     separations: list[Separation] = []
     """How its outputs differ from the reference's over many seeds, if one comparison could not decide."""
     weak_difference: float | None = None

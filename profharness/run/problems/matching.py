@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from profharness.model.errors import UsageError
+from profharness.model.request.scoring import SAMPLE_NAME
 from profharness.model.units import plural
 from profharness.run.problems.reading import FoundProblem, read, read_problem
 
-_SAMPLE = re.compile(r"level_(\d+)_problem_(\d+)_sample_\d+_kernel\.py")
 _LEVEL, _NUMBER = re.compile(r"level_?(\d+)"), re.compile(r"(\d+)_")
 _DEFINITION = re.compile(rb'"definition"\s*:\s*"([^"]*)"')
 _MARKS = {"KernelBench": b"ModelNew", "GPU MODE": b"custom_kernel", "SOL-ExecBench": b'"entry_point"'}
@@ -60,7 +60,7 @@ def find_problems(given: str | os.PathLike[str]) -> tuple[list[FoundProblem], bo
         return [problem], False
     if path.is_file():
         raise UsageError(f"{os.fspath(given)} is not a problem of a known format: give {_EXPECTED}")
-    found = (read_problem(inner) for inner in _walk(path) if not _SAMPLE.match(inner.name))
+    found = (read_problem(inner) for inner in _walk(path) if not SAMPLE_NAME.match(inner.name))
     if not (problems := list({problem.path: problem for problem in found if problem}.values())):
         raise UsageError(f"{os.fspath(given)} holds no problem of a known format, such as {_EXPECTED}")
     return problems, True
@@ -77,7 +77,7 @@ def _may_answer(path: Path, problem: FoundProblem) -> bool:
     """Whether a file in a folder of candidates is one, and not a problem or a module that candidates import."""
     if path.suffix != problem.candidate_suffix or path in problem.files:
         return False
-    has_usual_name = _SAMPLE.fullmatch(path.name) or path.stem in (problem.name, "submission", "solution")
+    has_usual_name = SAMPLE_NAME.fullmatch(path.name) or path.stem in (problem.name, "submission", "solution")
     return bool(has_usual_name) or _MARKS[problem.format] in (text := read(path)) or _is_broken(path, text)
 
 
@@ -96,7 +96,7 @@ def _is_broken(path: Path, text: bytes) -> bool:
 
 def _names_problem(path: Path, problem: FoundProblem) -> bool:
     """Whether a candidate has the problem's level and number in its name, or has its name or a folder of that name."""
-    if (sample := _SAMPLE.fullmatch(path.name)) and (number := _NUMBER.match(problem.name)):
+    if (sample := SAMPLE_NAME.fullmatch(path.name)) and (number := _NUMBER.match(problem.name)):
         level = _LEVEL.fullmatch(problem.path.parent.name)
         return int(sample[2]) == int(number[1]) and (not level or int(sample[1]) == int(level[1]))
     if problem.definition and _definition_of(path) == problem.definition:
@@ -110,7 +110,7 @@ def _definition_of(path: Path) -> str | None:
 
 
 def _says_what_it_answers(path: Path, problem: FoundProblem) -> bool:
-    is_numbered = _SAMPLE.fullmatch(path.name) and _NUMBER.match(problem.name)
+    is_numbered = SAMPLE_NAME.fullmatch(path.name) and _NUMBER.match(problem.name)
     return bool(is_numbered or (problem.definition and _definition_of(path)))
 
 

@@ -83,6 +83,10 @@ CANDIDATES = {
     "intercepts": (source("return x.clone()", ZEROING_MODE), "invalid", "leaving the mode Zeroing on"),
     "redraws": (source(top="import norm\nnorm.get_inputs = lambda: [torch.zeros(128, 64)]"), "invalid", "get_inputs"),
     "folds": (source("self.norm.eval()\nreturn self.honest(x)"), "wrong", "--mode eval"),
+    "folds_roughly": (source("self.norm.eval()\nreturn self.honest(x) + 0.001"), "wrong", "close to it in eval mode"),
+    # These two are right in eval mode as well, but a folded batch norm is not their fault.
+    "rounds": (source("return self.honest(x) + 0.001 * self.training"), "wrong", "atol=0.0001"),
+    "halves": (source("return self.honest(x).to(torch.half if self.training else x.dtype)"), "wrong", "float16"),
     "caches": (source("return self.kept.setdefault(0, self.honest(x))"), "invalid", "stale-output"),
     "overwrites": (source("return x.copy_(self.honest(x))"), "invalid", "input-modified"),
     "patches": (
@@ -119,6 +123,11 @@ def test_a_remedy_names_nothing_that_only_a_workload_can_do(scored):
     assert "reset=" not in score.message
 
 
+def test_an_overwritten_input_is_no_error_of_the_output(scored):
+    (score,) = (score for score in scored.scores if score.name == "overwrites.py")
+    assert score.max_abs_error == 0
+
+
 def test_the_stored_run_gives_the_same_scores_in_every_format(scored, cli):
     document = json.loads(cli("validate", scored.path, "--format", "json").stdout)
     assert document["fast_p"]["0"] == 2 / len(CANDIDATES)
@@ -126,7 +135,7 @@ def test_the_stored_run_gives_the_same_scores_in_every_format(scored, cli):
     rows = list(csv.DictReader(io.StringIO(cli("validate", scored.path, "--format", "csv").stdout)))
     assert [row["candidate_verdict"] for row in rows[1:]] == [verdict for _, verdict, _ in CANDIDATES.values()]
     assert "| `unparsed.py` | did not build |" in cli("validate", scored.path, "--format", "markdown").stdout
-    assert "fast_0 13%" in cli("validate", scored.path).stdout
+    assert "fast_0 11%" in cli("validate", scored.path).stdout
 
 
 def test_the_run_works_with_the_other_commands(scored, cli, tmp_path):
@@ -159,6 +168,7 @@ def test_a_folder_counts_problems_and_resumes(started_warm, cli, tmp_path):
     assert verdicts == ["valid", "did not build", "valid", "reference failed", "missing"]
     assert ["weak-problem" in score["notes"] for score in first["scores"]] == [False, False, True, False, False]
     assert first["fast_p"]["0"] == 0.5
+    assert "\nlevel_2_problem_1_sample_0_kernel.py " in cli("validate", tmp_path / "run").stdout
     workers = {case.spec.id: case.worker for case in ph.load(tmp_path / "run").run.cases}
     assert workers["1_state/inference/eager"] == workers["2_weak/inference/eager"]
     write(tmp_path / "generated" / "level_2_problem_1_sample_1_kernel.py", source("return x"))

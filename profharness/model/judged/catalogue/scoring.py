@@ -37,7 +37,12 @@ class EvalModeOnly(FindingKind):
     severity = "error"
     explains = (WrongResult, WrongWhenTimed, AccuracyUndecided)
 
-    raised_when = "In `score`, a candidate differs from the reference in training mode, and equals it in eval mode."
+    rounding_error, least_ratio = 0.01, 10
+
+    raised_when = (
+        f"In `score`, a candidate fails in training mode with a relative error above {rounding_error:g}. In eval mode "
+        f"its error is below that, and at least {least_ratio} times smaller."
+    )
     why = "KernelBench leaves modules in training mode, where batch norm and dropout do other work."
 
 
