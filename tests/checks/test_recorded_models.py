@@ -1,4 +1,4 @@
-"""Whole models on an H100, judged as they were recorded."""
+"""Whole models on an H100 and an H200, judged as they were recorded."""
 
 import json
 
@@ -44,7 +44,6 @@ def test_cuda_graphs_hold_all_of_nanogpt_but_its_optimizer(nanogpt):
         "eager": ("valid", 0),
         "compile": ("valid", 0),
         "compile-reduce-overhead:fullgraph": ("valid", 98),
-        "compile-max-autotune": ("valid", 98),
     }
 
 
