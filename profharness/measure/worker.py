@@ -24,6 +24,7 @@ from profharness.measure.forks import exit_if_forked
 from profharness.measure.journal import Journal
 from profharness.measure.procedure import PreparedCase, measure_case
 from profharness.measure.scoring.cases import with_candidate_facts
+from profharness.measure.scoring.extensions import ON_HOST
 from profharness.measure.scoring.problem_watch import ProblemWatch
 from profharness.measure.scoring.remote import AWAITING
 from profharness.measure.stages.build import WorkerContext
@@ -51,6 +52,7 @@ class Worker:
         if job.reference_socket:
             os.environ[REFERENCE_SOCKET] = job.reference_socket
             AWAITING.set(journal.awaiting_reference)
+            ON_HOST.set(self._turn.on_host)
         loading.load_source(job.cases[0].source)
         self._missing = cache(partial(executors.why_missing, device=self._device))
         names = dict.fromkeys(spec.executor for spec in job.cases[:MOST_CASES] if spec.executor != executors.EAGER.name)

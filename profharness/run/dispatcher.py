@@ -19,7 +19,7 @@ from profharness.model.protocol.messages import (
 from profharness.model.request.spec import CaseSpec
 from profharness.run.jobs import Jobs
 from profharness.run.lanes import Lane, Lost
-from profharness.run.scheduling import next_batch, next_batch_beside_others
+from profharness.run.scheduling import next_batch, next_batch_beside_others, startable
 from profharness.run.state import JudgedCases, RunState
 from profharness.store.folder import Recording
 from profharness.tools.interrupts import Interrupts, interrupting_on_signals, interrupts_held
@@ -104,7 +104,8 @@ class Dispatcher:
         """
         with self._condition:
             while not self.interrupted and slot.lane in self._lanes and (pending := self._state.pending()):
-                batch, side_by_side = self._next_batch(slot.lane, pending)
+                running = [spec for job in self._busy.values() for spec in job.cases]
+                batch, side_by_side = self._next_batch(slot.lane, startable(pending, running, self._state.tried()))
                 if batch:
                     return self._assign(slot, batch, side_by_side)
                 self._condition.wait(0.5)  # with a timeout, because Ctrl-C does not notify

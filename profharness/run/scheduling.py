@@ -2,11 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from profharness.model.request.spec import CaseSpec
 
 _MOST_BASELINES = 8  # of `score`, in one worker. Each waits for its turn, and none is stored until all are done
+
+
+def startable(pending: Sequence[CaseSpec], running: Iterable[CaseSpec], tried: Iterable[CaseSpec]) -> list[CaseSpec]:
+    """Return the pending cases, without the other sizes of a candidate whose first is still running.
+
+    That one builds the candidate, which can take minutes. The others would only fill jobs and wait for it.
+    """
+    building = {spec.pair for spec in running} - {spec.pair for spec in tried} - {None}
+    return [spec for spec in pending if spec.pair not in building]
 
 
 def next_batch(

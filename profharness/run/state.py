@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from profharness.model.judged.result import CaseResult, Tolerances
 from profharness.model.protocol.messages import Job
+from profharness.model.request.scoring import DID_NOT_BUILD
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
 from profharness.model.stored.run import WorkerRecord
@@ -53,6 +54,11 @@ class RunState:
 
     def pending(self) -> list[CaseSpec]:
         return in_rounds([case.spec for case in self._cases.values() if case.status == "pending"], self._run)
+
+    def tried(self) -> list[CaseSpec]:
+        """Return the cases that have a result, or that have failed beside other workers."""
+        cases = self._cases.items()
+        return [case.spec for case_id, case in cases if case.status != "pending" or case_id in self.crowded_out]
 
     def assigned_lanes(self, lanes: Iterable[str]) -> dict[str, str]:
         """Return the lane of each group that already has a case measured in one of `lanes`."""
@@ -121,12 +127,20 @@ class RunState:
         for case in outcome.ended:
             if case.status != "measured" and self._is_pending(case.spec.id):
                 self._cases[case.spec.id] = case.model_copy(update={"worker": number})
+                self._fail_other_sizes(case, number)
         if outcome.problem and outcome.crashed_case:
             self._fail(outcome.crashed_case, outcome.problem, number)
         elif outcome.problem and not any(case.status == "failed" for case in outcome.ended):
             # The worker crashed between cases, so another worker would crash as well.
             for spec in batch:
                 self._fail(spec.id, outcome.problem, number)
+
+    def _fail_other_sizes(self, case: Case, number: int) -> None:
+        """A candidate is built in the same way for every size, and a build can take minutes to fail."""
+        if case.spec.pair and case.reason and case.reason.startswith(DID_NOT_BUILD):
+            for spec in self.pending():
+                if spec.pair == case.spec.pair:
+                    self._fail(spec.id, case.reason, number)
 
     def _replace(self, case_id: str, specs: list[CaseSpec]) -> None:
         """Put the first of `specs` in the case's position, and the others at the end of their group."""

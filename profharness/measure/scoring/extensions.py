@@ -4,13 +4,17 @@ import fcntl
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 
 import torch
 
 from profharness.model.request.scoring import Scoring
+
+ON_HOST: ContextVar[Callable[[], AbstractContextManager[object]]] = ContextVar("on_host", default=nullcontext)
+"""Surrounds the wait for another worker's build. A worker sets it, so that no sampler waits for that build too."""
 
 
 @contextmanager
@@ -26,7 +30,11 @@ def own_build_folder(scoring: Scoring) -> Iterator[None]:
         f"{os.environ.get('PATH', '')}{os.pathsep}{Path(sys.executable).parent}"  # pip's ninja is there
     )
     with (folder / "building").open("w") as building:
-        fcntl.flock(building, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(building, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            with ON_HOST.get()():
+                fcntl.flock(building, fcntl.LOCK_EX)
         for lock in folder.glob("*/lock"):  # a build that was killed leaves this, and torch would wait for ever
             lock.unlink()
         yield

@@ -75,6 +75,11 @@ class CaseSpec(Record):
     def id(self) -> str:
         return f"{self.group}/{self.executor}"
 
+    @property
+    def pair(self) -> tuple[str, str] | None:
+        """The problem and the candidate, which a candidate's cases at all sizes have in common."""
+        return (self.workload, self.executor) if self.scoring and self.scoring.candidate else None
+
 
 class Sampling(Record):
     """When to stop taking samples."""

@@ -92,6 +92,15 @@ def test_gpu_mode_is_judged_by_its_own_check_at_every_size(tmp_path):
     assert (kept.verdict, "stale-output" in kept.message) == ("invalid", True)
 
 
+def test_a_build_that_fails_is_tried_at_one_size_only(tmp_path):
+    failing = f"print('built', file=open({str(tmp_path / 'builds')!r}, 'a'), flush=True)\ncustom_kernel = no_such_name"
+    write(tmp_path, GPU_MODE | {"failing.py": failing})
+    result = ph.score(tmp_path / "scale", tmp_path / "failing.py", jobs=3, output=tmp_path / "run", **QUICK)
+    assert [case.verdict for case in result.cases if case.candidate] == ["failed"] * 2
+    assert result.scores[0].verdict == "did not build"
+    assert (tmp_path / "builds").read_text() == "built\n"
+
+
 def test_a_cpu_run_refuses_inputs_on_another_device(tmp_path):
     write(tmp_path, GPU_MODE)
     reference = tmp_path / "scale/reference.py"

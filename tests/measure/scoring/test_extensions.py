@@ -1,0 +1,30 @@
+import os
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from types import SimpleNamespace
+
+from profharness.measure.scoring.extensions import ON_HOST, own_build_folder
+
+
+def test_only_the_wait_for_another_workers_build_gives_up_the_device(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", os.environ["PATH"])
+    waits, first_build = [], ExitStack()
+
+    def build():
+        monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
+        return own_build_folder(SimpleNamespace(candidate_digest="twin"))
+
+    @contextmanager
+    def on_host():
+        waits.append("for the first build")
+        first_build.close()
+        yield
+
+    def build_twice():
+        ON_HOST.set(on_host)
+        first_build.enter_context(build())
+        assert not waits
+        with build():
+            assert waits == ["for the first build"]
+
+    copy_context().run(build_twice)
