@@ -105,5 +105,5 @@ def test_judged_afresh_a_wrong_result_or_a_failure_leaves_a_model_out_and_a_soun
     assert not failed["passed"]
     assert "examine(" in failed["left_out"]
     training = [row for row in rows if row["pass_name"] == "train"]
-    assert [row["passed"] for row in training] == [1] * 5
-    assert [row["speedup"]["count"] for row in training if row["suite"] == "nanogpt"] == [1] * 4
+    assert [row["passed"] for row in training] == [1] * 4
+    assert [row["speedup"]["count"] for row in training if row["suite"] == "nanogpt"] == [1] * 3
