@@ -9,7 +9,7 @@ from profharness.model.judged.accuracy import why_undecided
 from profharness.model.judged.result import FORMAT_1_REASON
 from profharness.model.request.spec import AS_IS
 from profharness.model.stored.evidence import Evidence
-from profharness.model.stored.results import Accuracy
+from profharness.model.stored.results import Accuracy, updated_name
 
 _STEP_REASON = "a Step or a bare function has no reference to compare with. Use a Call to have its results checked"
 _SUITE_REASON = "a suite's function has no reference to compare with, so only its test's own asserts check it"
@@ -59,7 +59,7 @@ def _comparisons(evidence: Evidence) -> list[Accuracy]:
 
 def _errors(evidence: Evidence) -> Iterator[tuple[float, float]]:
     """Yield the largest absolute error and the relative error of each result, in each comparison that has them."""
-    overwritten = {f"updated {name}" for name in evidence.modified_inputs or ()}
+    overwritten = {updated_name(name) for name in evidence.modified_inputs or ()}
     for accuracy in _comparisons(evidence):
         if accuracy.distances is None:
             continue

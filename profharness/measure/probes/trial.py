@@ -10,6 +10,7 @@ from torch import Tensor
 from profharness.measure.internals import plain_storage
 from profharness.measure.step.passes import PassRunner
 from profharness.measure.step.tensors import identical, unpacked, upcast
+from profharness.model.stored.results import updated_name
 
 # The relative tolerances are torch.testing's. Its absolute one is scaled by the tensor's size here,
 # or every small-valued result, such as a wide softmax, would pass.
@@ -66,7 +67,7 @@ def synchronize(device: torch.device) -> None:
 def take_results(runner: PassRunner, written: Sequence[str]) -> Trial:
     """Copy the results of the step that has just run, and let the runner free them."""
     synchronize(runner.inputs.device)
-    updated = {f"updated {name}": runner.inputs.named[name] for name in written}
+    updated = {updated_name(name): runner.inputs.named[name] for name in written}
     tensors = runner.returned() | runner.gradients() | updated
     # Reading one result of a subclass may compute them all, so their memory is copied before any is read.
     subclassed = {name: tensor for name, tensor in tensors.items() if type(tensor) not in (Tensor, torch.nn.Parameter)}

@@ -30,7 +30,7 @@ from profharness.measure.stages.build import BuiltCase
 from profharness.measure.step.passes import PassRunner
 from profharness.measure.step.tensors import is_dense
 from profharness.model.errors import SetupError
-from profharness.model.judged.accuracy import is_explained_by_mode, is_right, why_undecided
+from profharness.model.judged.accuracy import is_close_in_eval_mode, is_explained_by_mode, is_right, why_undecided
 from profharness.model.protocol.messages import REFERENCE_SOCKET
 from profharness.model.request.scoring import DID_NOT_BUILD, RESHAPED_INPUT, Mode, Scoring
 from profharness.model.request.spec import CaseSpec
@@ -110,13 +110,15 @@ class _Candidate:
                 return facts
             if why_undecided(accuracy, case.tolerance) and self._reference.restores_state:
                 facts = CandidateFacts(separations=separations(runner, reference, case.tolerance))
-            return facts.model_copy(update={"in_eval_mode": self._right_only_in_eval_mode(case)})
+            return facts.model_copy(update={"in_eval_mode": self._close_only_in_eval_mode(case)})
         return facts
 
-    def _right_only_in_eval_mode(self, case: BuiltCase) -> Accuracy | None:
+    def _close_only_in_eval_mode(self, case: BuiltCase) -> Accuracy | None:
         """One that goes wrong after some calls is right in either mode when it is new, so both are tried."""
         in_eval_mode = self._built_again(case, "eval")
-        return in_eval_mode if is_explained_by_mode(self._built_again(case, "train"), in_eval_mode) else None
+        if is_close_in_eval_mode(in_eval_mode) and is_explained_by_mode(self._built_again(case, "train"), in_eval_mode):
+            return in_eval_mode
+        return None
 
     def _unusable(self, runner: PassRunner) -> CandidateFacts:
         runner.reset(runner.inputs.restore)

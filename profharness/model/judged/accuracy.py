@@ -55,15 +55,21 @@ def relative_error(accuracy: Accuracy) -> float:
     return max((distance.relative_rms for distance in accuracy.distances or ()), default=0)
 
 
+def is_close_in_eval_mode(in_eval: Accuracy) -> bool:
+    """Return whether a comparison in eval mode shows no more than rounding."""
+    is_comparable = not (in_eval.lazy or in_eval.differences or in_eval.reference_varies)
+    return is_comparable and relative_error(in_eval) < EvalModeOnly.rounding_error
+
+
 def is_explained_by_mode(in_training: Accuracy, in_eval: Accuracy) -> bool:
     """Return whether a module computes the reference's function in eval mode, and another in training mode.
 
     The tolerance cannot tell. An error from TF32 may pass it in one mode and not in the other, or fail it in both.
     """
-    if in_training.lazy or in_eval.lazy or in_eval.differences or in_eval.reference_varies:
+    if in_training.lazy or not is_close_in_eval_mode(in_eval):
         return False
-    error, limit = relative_error(in_training), EvalModeOnly.rounding_error
-    return error > limit and relative_error(in_eval) < min(limit, error / EvalModeOnly.least_ratio)
+    error = relative_error(in_training)
+    return error > EvalModeOnly.rounding_error and relative_error(in_eval) < error / EvalModeOnly.least_ratio
 
 
 def is_wrong_only_on_perturbed_values(step: WrongStep, tolerance: ResultTolerance) -> bool:

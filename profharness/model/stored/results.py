@@ -5,6 +5,11 @@ from typing import Literal
 from profharness.model.record import Record
 
 
+def updated_name(input_name: str) -> str:
+    """Return the name under which an input that the step wrote is among its results."""
+    return f"updated {input_name}"
+
+
 class Errors(Record):
     """The distance of a result from the float64 one."""
 
