@@ -71,7 +71,10 @@ class Window:
 
     def _calls_without_ops(self, role: str) -> int:
         recorded = set(self.ops["correlation"].tolist())
-        correlations = self.calls["correlation"][self.calls["role"] == ROLES.index(role)]
+        roles = self.calls["role"]
+        # While a graph is captured, a launch only adds a node to it.
+        begun, ended = ((roles == ROLES.index(f"{edge} capture")).cumsum() for edge in ("begin", "end"))
+        correlations = self.calls["correlation"][(roles == ROLES.index(role)) & (begun <= ended)]
         return sum(correlation not in recorded for correlation in correlations.tolist())
 
 

@@ -94,6 +94,27 @@ def test_a_gap_in_the_trace_gives_unknown(run, script, finding):
     assert judged(run) == ("unknown", [finding])
 
 
+@pytest.mark.parametrize(
+    ("calls", "verdict"),
+    [
+        (("cudaStreamBeginCapture", "cudaLaunchKernel", "cudaStreamEndCapture"), "valid"),
+        (("cudaStreamBeginCapture", "cudaStreamEndCapture", "cudaLaunchKernel"), "unknown"),
+    ],
+)
+def test_a_launch_needs_no_kernel_only_while_a_graph_is_captured(run, calls, verdict):
+    for number, name in enumerate(calls, 1):
+        script = f"""
+            insert into StringIds (id, value) values (-{number}, '{name}_v1');
+            insert into CUPTI_ACTIVITY_KIND_RUNTIME (start, end, eventClass, globalTid, correlationId, nameId,
+                returnValue)
+            select start + {number}, start + {number}, 0, globalTid, correlationId + {number}0000000, -{number}, 0
+            from CUPTI_ACTIVITY_KIND_RUNTIME where correlationId in (
+                select correlationId from CUPTI_ACTIVITY_KIND_KERNEL where rowid in ({TRITON_KERNELS}))
+        """
+        edit_trace(run, script)
+    assert judged(run)[0] == verdict
+
+
 @pytest.mark.parametrize("value", [math.nan, math.inf, -1.0])
 @pytest.mark.parametrize(("clock", "every"), [("events_us", 1), ("events_us", 1000), ("wall_us", 1)])
 def test_times_that_no_clock_could_give_are_unknown(run, clock, every, value):
