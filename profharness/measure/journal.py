@@ -37,7 +37,7 @@ class Journal:
     """
 
     def __init__(self, scratch: Path) -> None:
-        self._scratch, self._file = scratch, (scratch / JOURNAL_FILE).open("ab", buffering=0)
+        self.scratch, self._file = scratch, (scratch / JOURNAL_FILE).open("ab", buffering=0)
         self._replies = (scratch / REPLIES_FILE).open("rb", buffering=0)
         self._requests = itertools.count(1)
         self._redirect_output(None)
@@ -90,6 +90,6 @@ class Journal:
         self.send(Ended(case=case, code=code or {}))
 
     def _redirect_output(self, case_id: str | None) -> None:
-        with output_file(self._scratch, case_id).open("ab") as file:
+        with output_file(self.scratch, case_id).open("ab") as file:
             for stream in (1, 2):
                 os.dup2(file.fileno(), stream)

@@ -51,17 +51,13 @@ class Turn:
     def resume(self) -> None:
         """Wait for leave to run at all, in case an interrupt has cut a wait short."""
 
-    def allow_suspension(self) -> None:
-        """Let the process be suspended whenever another one samples, until its next turn."""
+    def allow_suspension(self, after_s: float = 0) -> None:
+        """Let the process be suspended whenever another one samples, from that much later until its next turn."""
 
     @contextmanager
-    def on_host(self) -> Iterator[None]:
-        """Run a block that puts no work on the device, and that no sampler need wait for."""
-        self.allow_suspension()
-        try:
-            yield
-        finally:
-            self.share()
+    def on_host(self, after_s: float = 0) -> Iterator[None]:
+        """Run a block that works mostly on the host, and for which a sampler need wait only `after_s`."""
+        yield
 
     def warming_up(self, iteration_us: Callable[[], float]) -> Callable[[], float]:
         """Wrap a warm-up iteration, so that it compiles beside the others and the next has the device to itself."""
@@ -104,12 +100,22 @@ class SharedTurn(Turn):
     def resume(self) -> None:
         self._wait(alone=bool(self._alone))
 
-    def allow_suspension(self) -> None:
+    @contextmanager
+    def on_host(self, after_s: float = 0) -> Iterator[None]:
+        was_alone, was_suspendable = bool(self._alone), self._is_suspendable
+        self.allow_suspension(after_s)
+        try:
+            yield
+        finally:
+            if not was_suspendable:
+                self._wait(alone=was_alone)
+
+    def allow_suspension(self, after_s: float = 0) -> None:
         if not self._is_suspendable:
             self.share()
             self._finish_work()
             self._alone, self._is_suspendable = None, True
-            self._journal.send(Suspendable())
+            self._journal.send(Suspendable(after_s=after_s))
 
     def _finish_work(self) -> None:
         with suppress(RuntimeError):  # the worker's own check finds a broken context

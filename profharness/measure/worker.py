@@ -24,7 +24,7 @@ from profharness.measure.forks import exit_if_forked
 from profharness.measure.journal import Journal
 from profharness.measure.procedure import PreparedCase, measure_case
 from profharness.measure.scoring.cases import with_candidate_facts
-from profharness.measure.scoring.extensions import ON_HOST
+from profharness.measure.scoring.extensions import ON_HOST, enter_own_working_folder
 from profharness.measure.scoring.problem_watch import ProblemWatch
 from profharness.measure.scoring.remote import AWAITING
 from profharness.measure.stages.build import WorkerContext
@@ -40,6 +40,8 @@ from profharness.model.request.spec import CaseSpec, Sampling
 from profharness.model.stored.evidence import Case
 from profharness.model.workload import Call, Step
 
+_QUICK_BUILD_S = 0.5  # most candidates build sooner, and one that was suspended would have to wait for every sampler
+
 
 class Worker:
     def __init__(self, job: Job, journal: Journal, context: WorkerContext) -> None:
@@ -52,7 +54,8 @@ class Worker:
         if job.reference_socket:
             os.environ[REFERENCE_SOCKET] = job.reference_socket
             AWAITING.set(journal.awaiting_reference)
-            ON_HOST.set(self._turn.on_host)
+            ON_HOST.set(partial(self._turn.on_host, after_s=_QUICK_BUILD_S))
+            enter_own_working_folder(journal.scratch)
         loading.load_source(job.cases[0].source)
         self._missing = cache(partial(executors.why_missing, device=self._device))
         names = dict.fromkeys(spec.executor for spec in job.cases[:MOST_CASES] if spec.executor != executors.EAGER.name)

@@ -31,7 +31,7 @@ JudgedCases = dict[str, tuple[Case, CaseResult]]
 def _maybe_crowded_out(outcome: WorkerOutcome, batch: list[CaseSpec]) -> set[str]:
     """Return the cases that ran out of memory, or whose worker was killed or ran out of time."""
     ids = {case.spec.id for case in outcome.ended if _OUT_OF_MEMORY.search(case.reason or "")}
-    if outcome.problem:
+    if outcome.problem and not outcome.has_hung:
         ids |= {outcome.crashed_case} if outcome.crashed_case else {spec.id for spec in batch}
     return ids
 

@@ -1,9 +1,13 @@
 """Following one worker until it ends."""
 
 import math
+import os
 import signal
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
+
+import psutil
 
 from profharness.model.protocol.messages import (
     INTERRUPTED,
@@ -59,6 +63,8 @@ class WorkerOutcome:
     crashed_case: str | None = None
     """The case that the worker was on when it died, if it was on one."""
     problem: str | None = None
+    has_hung: bool = False
+    """Whether a candidate ran out of time in a way that other workers cannot have caused."""
     interrupted: bool = False
     had_company: bool = False
     """Whether other workers of its device ran while it built and compiled."""
@@ -193,7 +199,7 @@ class Supervisor:
                 self._begin_phase(_WAITING)
             case Suspendable():
                 self._seat.has_context = message.has_context
-                self._seat.allow_suspension(self._worker.process.pid)
+                self._seat.allow_suspension(self._worker.process.pid, message.after_s)
             case AwaitingReference():
                 self._switch_clock(to_reference=message.has_begun)
                 return
@@ -240,11 +246,19 @@ class Supervisor:
     def _record_timeout(self) -> None:
         limit = f"--timeout of {self._timeout_s:g} s" if self._working.case_id else "time allowed"
         if self._candidate_left_s is None:
+            self._outcome.has_hung = self._is_hung_candidate()
             self._dump_stack()
             self._record_failure(f"was stopped: it ran past the {limit}")
         else:
             self._outcome.crashed_case = self._working.case_id
             self._outcome.problem = f"{REFERENCE_FAILED}\nIt did not answer within the {limit}."
+
+    def _is_hung_candidate(self) -> bool:
+        """Others can slow a candidate down much only if it runs a compiler, or if there is not a core for each."""
+        if self._job.reference_socket and self._pid and self._job.side_by_side <= len(os.sched_getaffinity(0)):
+            with suppress(psutil.Error):
+                return not psutil.Process(self._pid).children()
+        return False
 
     def _record_failure(self, what: str) -> None:
         case_id, doing = self._working.case_id, self._working.doing

@@ -27,6 +27,8 @@ class Seat:
         self._state: _State = "waiting"
         self._alone = self._was_suspendable = self._may_suspend = False
         self._suspended_at = self._suspended_s = 0.0
+        self._spared_until = 0.0
+        """Until then a sampler waits for this seat, although it may be suspended."""
         self._root = 0
         self._suspended: list[psutil.Process] = []
         self.has_context = False
@@ -44,14 +46,16 @@ class Seat:
             self._count_suspension()
             self._was_suspendable = self._state == "suspendable"
             self._state, self._alone, self._may_suspend = "waiting", alone, may_suspend
+            if alone:
+                self._spared_until = 0.0
             self._queue.remove(self)
             self._queue.append(self)
             self._announce()
 
-    def allow_suspension(self, root: int) -> None:
-        """Let samplers suspend the descendants of the process `root`, until the next request."""
+    def allow_suspension(self, root: int, after_s: float = 0) -> None:
+        """Let samplers suspend the descendants of the process `root`, from that much later until the next request."""
         with self._changed:
-            self._state, self._root = "suspendable", root
+            self._state, self._root, self._spared_until = "suspendable", root, time.monotonic() + after_s
             self._announce()
 
     def keep_running(self) -> None:
@@ -73,7 +77,7 @@ class Seat:
                 working = [seat for seat in running if not seat._suspended]
                 for seat, processes in zip(working, suspend_descendants([seat._root for seat in working]), strict=True):
                     seat._suspended, seat._suspended_at = processes, time.monotonic()
-            self._state = "on the device"
+            self._state, self._spared_until = "on the device", 0.0
             return True
 
     def grant(self, number: int) -> Grant:
@@ -90,7 +94,8 @@ class Seat:
         if first_alone is None:
             return True
         in_the_way = ("on the device",) if first_alone._may_suspend else ("on the device", "suspendable")
-        awaited = [seat for seat in self._queue if seat._state in in_the_way]
+        now = time.monotonic()
+        awaited = [seat for seat in self._queue if seat._state in in_the_way or now < seat._spared_until]
         if self._alone:
             return first_alone is self and not awaited
         # One that was compiling joins those that still run, since they may be waiting for a file of its.

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from profharness.run.turns import Turns
 from profharness.tools.processes import contained
 
-MOVES = ["alone", "patient", "beside", "host", "poll", "poll", "poll"]
+MOVES = ["alone", "patient", "beside", "host", "spared", "poll", "poll", "poll"]
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from(MOVES)), max_size=80))
@@ -22,10 +22,10 @@ def test_a_worker_that_is_alone_has_no_company_and_someone_can_always_go_on(move
         stack.enter_context(patch("profharness.run.turns.resume"))
         seats = [stack.enter_context(turns.seat()) for _ in wanted]
         for worker, move in moves:
-            if move == "host":
+            if move in ("host", "spared"):
                 if running.get(worker) == "beside":
                     running[worker] = move
-                    seats[worker].allow_suspension(0)
+                    seats[worker].allow_suspension(0, after_s=1000 * (move == "spared"))
             elif move != "poll":
                 running.pop(worker, None)
                 wanted[worker] = move
@@ -54,6 +54,17 @@ def sleepers_under(root, count):
     while len(found := [one for one in psutil.Process(root).children(True) if one.name() == "sleep"]) < count:
         time.sleep(0.01)
     return found
+
+
+def test_a_quick_build_keeps_its_turn():
+    turns = Turns()
+    with turns.seat() as building, turns.seat() as sampling:
+        assert building.try_grant()
+        building.allow_suspension(0, after_s=1000)
+        sampling.request(alone=True)
+        assert not sampling.try_grant()
+        building.request(alone=False)
+        assert [seat.try_grant() for seat in (sampling, building)] == [False, True]
 
 
 def test_work_on_the_host_is_suspended_while_another_samples():

@@ -16,6 +16,7 @@ from profharness.model.judged.accuracy import (
 from profharness.model.judged.catalogue.correctness import AccuracyUndecided
 from profharness.model.judged.catalogue.scoring import (
     EvalModeOnly,
+    FailedExtension,
     LibraryKernels,
     PatchedFunction,
     ReducedPrecision,
@@ -105,6 +106,19 @@ def wrong_distribution(context: Context) -> Iterator[Finding]:
         )
 
 
+def failed_extension(context: Context) -> Iterator[Finding]:
+    """Yield a finding if the candidate carried on without an extension that did not build."""
+    if failures := _facts(context).failed_extensions:
+        name, error = next(iter(failures.items()))
+        yield Finding.of(
+            FailedExtension,
+            evidence=f"The extension {name} did not build, and the candidate ran without it. The error is: {error}",
+            cause="The candidate catches the error, so its fallback was checked and timed in place of its kernel.",
+            remedy="Mend the build, and let its errors be raised.",
+            numbers={"extensions": len(failures)},
+        )
+
+
 def weak_problem(context: Context) -> Iterator[Finding]:
     """Yield a finding if the reference's output hardly depends on its input."""
     if (difference := _facts(context).weak_difference) is not None:
@@ -159,6 +173,7 @@ CHECKS = [
     Check(UnusableOutput, unusable_output, _FACTS),
     Check(EvalModeOnly, eval_mode_only, _FACTS),
     Check(WrongDistribution, wrong_distribution, _FACTS),
+    Check(FailedExtension, failed_extension, _FACTS),
     Check(WeakProblem, weak_problem, _FACTS),
     Check(ReducedPrecision, reduced_precision, _FACTS),
     Check(LibraryKernels, library_kernels, (TRACE,), on_gpu),

@@ -5,13 +5,12 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from profharness.measure.audit.log import ClockLog
 from profharness.measure.audit.suite_hooks import SuiteHooks
+from profharness.measure.import_hook import after_import
 from profharness.model.protocol import nvtx_names
 
 
@@ -50,25 +49,10 @@ class _Clock:
         return reading
 
 
-class _AfterTorch:
-    """An import hook that patches torch as soon as the script has imported it."""
+def _patch_torch(log: ClockLog) -> None:
+    from profharness.measure.audit.torch_hooks import patch_torch
 
-    def __init__(self, log: ClockLog) -> None:
-        self._log = log
-
-    def find_spec(self, name: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "torch" else None
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_patch(module: ModuleType) -> None:
-                execute(module)
-                from profharness.measure.audit.torch_hooks import patch_torch
-
-                patch_torch(self._log)
-
-            spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
-        return spec
+    patch_torch(log)
 
 
 def install() -> None:
@@ -78,5 +62,5 @@ def install() -> None:
     for name in ("time", "perf_counter", "monotonic"):
         setattr(time, name, _Clock(getattr(time, name), seconds, log, suite))
         setattr(time, f"{name}_ns", _Clock(getattr(time, f"{name}_ns"), nanoseconds, log, suite))
-    sys.meta_path.insert(0, _AfterTorch(log))
+    after_import("torch", lambda _: _patch_torch(log))
     atexit.register(log.write)

@@ -17,7 +17,7 @@ from profharness.measure.probes.trial import synchronize
 from profharness.measure.procedure import PreparedCase
 from profharness.measure.scoring.build_errors import describe_build_error
 from profharness.measure.scoring.distributions import separations
-from profharness.measure.scoring.extensions import own_build_folder
+from profharness.measure.scoring.extensions import ON_HOST, Extensions
 from profharness.measure.scoring.formats import draw, open_problem
 from profharness.measure.scoring.formats.importing import IMPORTED
 from profharness.measure.scoring.formats.problem import Function
@@ -66,7 +66,8 @@ class _Candidate:
         arguments = filter(is_dense, named_arguments(self._drawn[0]).values())
         self._layouts = [(tensor, tensor.shape, tensor.stride()) for tensor in arguments]
         self._settings, self._watch = TorchSettings(), PatchWatch(IMPORTED.values())
-        with own_build_folder(scoring):
+        self._extensions = Extensions(scoring.candidate_digest)
+        with ON_HOST.get()(), self._extensions.locked():
             self._function = self._build()
         self._watch.undo_patches()
         self._reference.before_call = self._watch.undo_patches
@@ -142,7 +143,8 @@ class _Candidate:
         self._watch.undo_patches()
         assert case.evidence
         known = self._reference.facts
-        found = {name: known[name] for name in ("weak_difference", "is_float32")} | {"patched": self._watch.patched}
+        found = {name: known[name] for name in ("weak_difference", "is_float32")}
+        found |= {"patched": self._watch.patched, "failed_extensions": self._extensions.failures}
         return case.with_evidence(
             candidate=causes.model_copy(update=found),
             changed_settings=self._settings.changes(),

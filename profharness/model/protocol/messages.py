@@ -175,6 +175,8 @@ class Suspendable(Record):
 
     kind: Literal["suspendable"] = "suspendable"
     has_context: bool = True
+    after_s: float = 0
+    """For this long a sampler waits for it instead."""
 
 
 class AwaitingReference(Record):

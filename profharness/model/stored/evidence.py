@@ -156,6 +156,8 @@ class CandidateFacts(Record):
 
     patched: list[str] = []
     """The functions of torch, of Python and of the harness that the candidate replaced."""
+    failed_extensions: dict[str, str] = {}
+    """The first error of each C++ or CUDA extension that did not build, by its name."""
     other_kind: str | None = None
     """What the candidate returns, if it is another kind of thing than the reference's output."""
     uniform: str | None = None

@@ -1,18 +1,18 @@
 import os
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
-from types import SimpleNamespace
 
-from profharness.measure.scoring.extensions import ON_HOST, own_build_folder
+from profharness.measure.scoring.extensions import ON_HOST, Extensions
 
 
 def test_only_the_wait_for_another_workers_build_gives_up_the_device(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.environ["PATH"])
+    monkeypatch.setattr("profharness.measure.scoring.extensions.after_import", lambda *_: None)
     waits, first_build = [], ExitStack()
 
     def build():
         monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
-        return own_build_folder(SimpleNamespace(candidate_digest="twin"))
+        return Extensions("twin").locked()
 
     @contextmanager
     def on_host():

@@ -59,6 +59,15 @@ class WrongDistribution(FindingKind):
     why = "A right candidate may draw other numbers, but it does this less than once in 100 million runs."
 
 
+class FailedExtension(FindingKind):
+    id = "failed-extension"
+    rank = 171
+    severity = "warning"
+
+    raised_when = "In `score`, a candidate's `load` or `load_inline` raises an error, and the candidate catches it."
+    why = "The verdict and the time are then those of its fallback, and say nothing about its kernel."
+
+
 class WeakProblem(FindingKind):
     id = "weak-problem"
     rank = 172
