@@ -176,10 +176,10 @@ class Supervisor:
         """Handle the whole lines that the worker has written since the last call."""
         with (self._scratch / JOURNAL_FILE).open("rb") as journal:
             journal.seek(self._bytes_read)
-            for line in journal:
-                if line.endswith(b"\n"):
-                    self._handle_message(parse_message(line))
-                    self._bytes_read += len(line)
+            written = journal.read()  # in one read, since the rest of an unfinished line may arrive at any time
+        for line in written.split(b"\n")[:-1]:
+            self._handle_message(parse_message(line))
+            self._bytes_read += len(line) + 1
 
     def _handle_message(self, message: Message) -> None:
         outcome = self._outcome
