@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from profharness.model.request.spec import TracerName
@@ -17,6 +18,15 @@ KINDS = ("kernel", "memset", "copy", "graph")
 SHAPE_COLUMNS = ("gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ")
 """Further columns of `ops`, which a parser may leave out unless it is asked for them."""
 ROLES = ("other", "launch", "transfer", "record", "wait", "sync", "load", "begin capture", "end capture")
+
+
+def while_capturing(roles: np.ndarray) -> np.ndarray:
+    """Return which of a process's calls were made while a graph was captured, given their indices in ROLES.
+
+    Such a launch only adds a node to the graph, so it leaves no operation.
+    """
+    begun, ended = ((roles == ROLES.index(f"{edge} capture")).cumsum() for edge in ("begin", "end"))
+    return np.asarray(begun > ended)
 
 
 class FailedCall(NamedTuple):

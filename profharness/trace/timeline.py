@@ -12,7 +12,7 @@ import pandas as pd
 
 from profharness.model.protocol import nvtx_names
 from profharness.trace.attribution import attribute, slices
-from profharness.trace.frames import NO_LAUNCH, ROLES, FailedCall, Trace
+from profharness.trace.frames import NO_LAUNCH, ROLES, FailedCall, Trace, while_capturing
 
 Rows = npt.NDArray[Any]
 """The rows of a frame as a numpy record array, with categories as their codes. A frame is too slow to slice often.
@@ -72,9 +72,7 @@ class Window:
     def _calls_without_ops(self, role: str) -> int:
         recorded = set(self.ops["correlation"].tolist())
         roles = self.calls["role"]
-        # While a graph is captured, a launch only adds a node to it.
-        begun, ended = ((roles == ROLES.index(f"{edge} capture")).cumsum() for edge in ("begin", "end"))
-        correlations = self.calls["correlation"][(roles == ROLES.index(role)) & (begun <= ended)]
+        correlations = self.calls["correlation"][(roles == ROLES.index(role)) & ~while_capturing(roles)]
         return sum(correlation not in recorded for correlation in correlations.tolist())
 
 

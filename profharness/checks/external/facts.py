@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from profharness.trace.attribution import Ints, attribute, slices, sums
-from profharness.trace.frames import NO_LAUNCH, Trace
+from profharness.trace.frames import NO_LAUNCH, Trace, while_capturing
 
 
 def range_facts(trace: Trace, ranges: pd.DataFrame) -> pd.DataFrame:
@@ -77,9 +77,8 @@ def _unmatched_records(trace: Trace, ranges: pd.DataFrame) -> tuple[np.ndarray, 
     for process in pd.unique(ranges["process"]):
         rows = _rows_of(trace.calls, process)
         calls, ops = trace.calls[rows], trace.ops[_rows_of(trace.ops, process)]
-        # While a graph is captured, a launch only adds a node to it.
-        begun, ended = ((calls["role"] == f"{edge} capture").to_numpy().cumsum() for edge in ("begin", "end"))
-        silent[rows] = ~np.isin(calls["correlation"], ops["correlation"]) & (begun <= ended)
+        is_captured = while_capturing(calls["role"].cat.codes.to_numpy())
+        silent[rows] = ~np.isin(calls["correlation"], ops["correlation"]) & ~is_captured
         launched = ops["launch"].to_numpy()
         if len(ops) and launched[-1] != NO_LAUNCH:
             late[rows] = calls["start"] > launched[-1]
