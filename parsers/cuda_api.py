@@ -25,6 +25,8 @@ CHATTER = (
     "cudaStreamGetCaptureInfo*",
 )
 """Patterns for the calls that are not read. They neither launch nor wait, and are over half of all calls."""
+END_CAPTURE = "cu*StreamEndCapture*"
+"""The pattern for the calls that are read even if they failed, because a capture is over then too."""
 NOT_READY = 600
 """What a query of an event or a stream answers while the GPU is still at work. It is no failure."""
 BLOCKING_STREAM_FLAGS = (1, 3)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from profharness.model.errors import UsageError
 from profharness.model.protocol import nvtx_names
-from profharness.parsers.cuda_api import BLOCKING_STREAM_FLAGS, CHATTER, NOT_READY
+from profharness.parsers.cuda_api import BLOCKING_STREAM_FLAGS, CHATTER, END_CAPTURE, NOT_READY
 from profharness.parsers.frames import call_columns, categorical, launch_times, named, refused_work, sorted_frame
 from profharness.trace.frames import KINDS, SHAPE_COLUMNS, Trace
 
@@ -46,12 +46,13 @@ def read_trace(path: Path) -> Trace:
     tables = _tables(path)
     texts = json.loads(tables["texts"].tobytes())
     calls, codes = tables["calls"], tables["calls"]["return_value"]
-    succeeded = _calls(calls[codes == 0], texts)
+    ends = [number for number in np.unique(calls["name"][codes != 0]) if fnmatchcase(texts[number], END_CAPTURE)]
+    kept = _calls(calls[(codes == 0) | np.isin(calls["name"], ends)], texts)
     failed = calls[(codes != 0) & (codes != NOT_READY)][["start", "name", "return_value"]].tolist()
     streams = tables["streams"]["stream_id"][np.isin(tables["streams"]["flag"], BLOCKING_STREAM_FLAGS)]
     return Trace(
-        ops=_ops(tables, succeeded, texts),
-        calls=succeeded,
+        ops=_ops(tables, kept, texts),
+        calls=kept,
         ranges=_ranges(tables["ranges"], texts),
         links=pd.DataFrame(_columns(np.concatenate([tables["event_records"], tables["stream_waits"]]))),
         blocking_streams=frozenset((_PROCESS, stream) for stream in streams.tolist()),

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from profharness.parsers.cuda_api import CHATTER, NOT_READY
+from profharness.parsers.cuda_api import CHATTER, END_CAPTURE, NOT_READY
 from profharness.parsers.nsys.sqlite import THREAD_BITS, columns_of, open_export, read_integers, split_thread
 
 CALLS = "CUPTI_ACTIVITY_KIND_RUNTIME"
 NOT_CHATTER = f"nameId not in (select id from StringIds where {' or '.join(f'value glob {n!r}' for n in CHATTER)})"
+_ENDS_CAPTURE = f"nameId in (select id from StringIds where value glob {END_CAPTURE!r})"
 _KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
 _GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 _OPS = (_KERNELS, "CUPTI_ACTIVITY_KIND_MEMSET", "CUPTI_ACTIVITY_KIND_MEMCPY", _GRAPHS)  # in the order of KINDS
@@ -57,7 +58,7 @@ def _calls(path: Path) -> Columns:
     columns = {"start": "start", "end": "end - start", "thread": "globalTid", "correlation": "correlationId"}
     with open_export(path) as db:
         succeeded = "ifnull(returnValue, 0) = 0" if has_error_codes(db) else "1"
-        wanted = f"{NOT_CHATTER} and {succeeded}" if columns_of(db, "StringIds") else succeeded
+        wanted = f"{NOT_CHATTER} and ({succeeded} or {_ENDS_CAPTURE})" if columns_of(db, "StringIds") else succeeded
         calls: Columns = read_integers(db, CALLS, {**columns, "name": "nameId"}, wanted)
     calls["end"] += calls["start"]
     calls["process"], calls["thread"] = split_thread(calls["thread"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,14 @@ ROLES = ("other", "launch", "transfer", "record", "wait", "sync", "load", "begin
 def while_capturing(roles: np.ndarray) -> np.ndarray:
     """Return which of a process's calls were made while a graph was captured, given their indices in ROLES.
 
-    Such a launch only adds a node to the graph, so it leaves no operation.
+    Such a launch only adds a node to the graph, so it leaves no operation. A capture counts only if its end is in the
+    trace, since otherwise it would excuse every record that was lost after it.
     """
-    begun, ended = ((roles == ROLES.index(f"{edge} capture")).cumsum() for edge in ("begin", "end"))
-    return np.asarray(begun > ended)
+    begin, end = ROLES.index("begin capture"), ROLES.index("end capture")
+    captured = np.zeros(len(roles), bool)
+    for first, last in pairwise(np.flatnonzero((roles == begin) | (roles == end))):
+        captured[first:last] = roles[first] == begin and roles[last] == end
+    return captured
 
 
 class FailedCall(NamedTuple):
@@ -47,7 +52,7 @@ class Trace:
     KINDS, `blocks` is the size of a kernel's grid, and `launch` is the start of the call that launched it or NO_LAUNCH.
     """
     calls: pd.DataFrame
-    """CUDA API calls that succeeded, sorted by process and start.
+    """CUDA API calls that succeeded, and every end of a graph's capture, sorted by process and start.
 
     The columns are start, end, process, thread, correlation, name, and `role`, which is one of ROLES. A launch always
     leaves an operation, but a transfer of no bytes does not.

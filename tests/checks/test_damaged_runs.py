@@ -97,17 +97,27 @@ def test_a_gap_in_the_trace_gives_unknown(run, script, finding):
 @pytest.mark.parametrize(
     ("calls", "verdict"),
     [
-        (("cudaStreamBeginCapture", "cudaLaunchKernel", "cudaStreamEndCapture"), "valid"),
-        (("cudaStreamBeginCapture", "cudaStreamEndCapture", "cudaLaunchKernel"), "unknown"),
+        ("begin launch end", "valid"),
+        ("begin launch failed_end", "valid"),
+        ("begin end launch", "unknown"),
+        ("begin failed_end launch", "unknown"),
+        ("begin launch", "unknown"),
+        ("begin launch begin end", "unknown"),
     ],
 )
 def test_a_launch_needs_no_kernel_only_while_a_graph_is_captured(run, calls, verdict):
-    for number, name in enumerate(calls, 1):
+    names_and_codes = {
+        "begin": ("cudaStreamBeginCapture", 0),
+        "launch": ("cudaLaunchKernel", 0),
+        "end": ("cudaStreamEndCapture", 0),
+        "failed_end": ("cudaStreamEndCapture", 901),
+    }
+    for number, (name, code) in enumerate(map(names_and_codes.get, calls.split()), 1):
         script = f"""
             insert into StringIds (id, value) values (-{number}, '{name}_v1');
             insert into CUPTI_ACTIVITY_KIND_RUNTIME (start, end, eventClass, globalTid, correlationId, nameId,
                 returnValue)
-            select start + {number}, start + {number}, 0, globalTid, correlationId + {number}0000000, -{number}, 0
+            select start + {number}, start + {number}, 0, globalTid, correlationId + {number}0000000, -{number}, {code}
             from CUPTI_ACTIVITY_KIND_RUNTIME where correlationId in (
                 select correlationId from CUPTI_ACTIVITY_KIND_KERNEL where rowid in ({TRITON_KERNELS}))
         """

@@ -1,5 +1,6 @@
 """The cupti tracer's tables, as an H100 recorded them for part of the self-test."""
 
+import json
 import shutil
 
 import numpy as np
@@ -39,6 +40,16 @@ def test_kernels_have_readable_names_and_every_operation_has_its_launch(recordin
     assert any(name.startswith("void at::native::") for name in trace.ops["name"])
     assert (trace.ops["launch"].between(1, trace.ops["start"])).all()
     assert {call.error for call in trace.failed_calls} == {"CUDA_ERROR_INVALID_VALUE (1)"}
+
+
+def test_a_failed_call_is_read_only_if_it_ends_a_capture(recording, tmp_path):
+    tables = dict(np.load(recording("faults_cupti") / TRACE))
+    texts = json.loads(tables["texts"].tobytes())
+    tables["calls"]["name"][:2], tables["calls"]["return_value"][:2] = (len(texts), len(texts) + 1), 901
+    texts += ["cudaStreamBeginCapture_v10000", "cudaStreamEndCapture_v10000"]
+    np.savez(tmp_path / TRACE, **tables | {"texts": np.frombuffer(json.dumps(texts).encode(), np.uint8)})
+    roles = read_trace(tmp_path / TRACE).calls["role"]
+    assert [role for role in roles if "capture" in role] == ["end capture"]
 
 
 def test_no_case_is_valid_if_records_were_dropped(recording, tmp_path):
