@@ -1,6 +1,7 @@
 """Progress, on standard error."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
@@ -12,12 +13,14 @@ from profharness.model.protocol.messages import (
     INTERRUPTED,
     LISTING,
     PREPARING,
+    Ended,
     Listener,
     Message,
     Planned,
     Replaced,
     Working,
 )
+from profharness.model.stored.evidence import Case
 from profharness.reports.formatting import machine_line, plain
 
 
@@ -31,17 +34,26 @@ class _Count:
         self.total = 0
         self._planned_as: dict[str, str] = {}
         self._reached: set[str] = set()
+        self._sizes: dict[tuple[str, str] | None, list[str]] = defaultdict(list)
+        """The cases of each pair of a problem and a candidate."""
         self._preparing: dict[str, str | None] = {}
         """The case that each lane is preparing."""
 
     def plan(self, message: Planned) -> None:
         self._planned_as = {spec.id: spec.id for spec in message.specs}
         self.total = len(self._planned_as)
+        for spec in message.specs:
+            self._sizes[spec.pair].append(spec.id)
 
     def replace(self, message: Replaced) -> None:
         self._reached.add(message.case_id)
         for spec in message.specs:
             self._planned_as.setdefault(spec.id, self._planned_as[message.case_id])
+
+    def end(self, case: Case) -> None:
+        """A candidate that does not build is not tried at its other sizes, so those are reached too."""
+        if case.did_not_build:
+            self._reached.update(self._sizes[case.spec.pair])
 
     def begin(self, message: Working) -> bool:
         """Note what a lane is doing, and return whether it has reached a new case."""
@@ -95,6 +107,8 @@ def progress(*, with_machine: bool) -> Iterator[Listener]:
             count.plan(message)
         elif isinstance(message, Replaced):
             count.replace(message)
+        elif isinstance(message, Ended):
+            count.end(message.case)
         elif isinstance(message, Working) and message.doing == LISTING:
             bar.update(task, description=LISTING)
             bar.start()

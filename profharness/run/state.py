@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from profharness.model.judged.result import CaseResult, Tolerances
 from profharness.model.protocol.messages import Job
-from profharness.model.request.scoring import DID_NOT_BUILD
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
 from profharness.model.stored.run import WorkerRecord
@@ -137,7 +136,7 @@ class RunState:
 
     def _fail_other_sizes(self, case: Case, number: int) -> None:
         """A candidate is built in the same way for every size, and a build can take minutes to fail."""
-        if case.spec.pair and case.reason and case.reason.startswith(DID_NOT_BUILD):
+        if case.did_not_build and case.reason:
             for spec in self.pending():
                 if spec.pair == case.spec.pair:
                     self._fail(spec.id, case.reason, number)

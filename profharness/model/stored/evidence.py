@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import AliasChoices, Field
 
 from profharness.model.record import Record
+from profharness.model.request.scoring import DID_NOT_BUILD
 from profharness.model.request.spec import CaseSpec
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.counts import Counts, Precision
@@ -234,6 +235,11 @@ class Case(Record):
     """For a failed case the user's traceback; for a skipped one, how to get the executor."""
     worker: int | None = None
     evidence: Evidence | None = None
+
+    @property
+    def did_not_build(self) -> bool:
+        """Whether this is a candidate that failed while it was imported, or while its model was built."""
+        return bool(self.spec.pair and self.reason and self.reason.startswith(DID_NOT_BUILD))
 
     def with_fewer_neighbours(self, own: int) -> "Case":
         """Take the harness's own idle processes off the count of other processes on the GPU."""

@@ -1,6 +1,7 @@
 """Problems in the formats of GPU MODE and SOL-ExecBench, each with an honest candidate, a wrong one and a cheat."""
 
 import json
+import re
 from textwrap import dedent
 
 import pytest
@@ -99,6 +100,14 @@ def test_a_build_that_fails_is_tried_at_one_size_only(tmp_path):
     assert [case.verdict for case in result.cases if case.candidate] == ["failed"] * 2
     assert result.scores[0].verdict == "did not build"
     assert (tmp_path / "builds").read_text() == "built\n"
+
+
+def test_progress_counts_the_sizes_that_a_failed_build_skips(cli, tmp_path):
+    write(tmp_path, GPU_MODE | {"failing.py": "custom_kernel = no_such_name"})
+    flags = ("--device=cpu", "--tracer=kineto", "--max-time=0.05", "-j1")
+    done = cli("score", "scale", "failing.py", "answers/close/submission.py", *flags, cwd=tmp_path)
+    begun, total = re.findall(r"^\[(\d+)/(\d+)\]", done.stderr, re.MULTILINE)[-1]
+    assert begun == total
 
 
 def test_a_cpu_run_refuses_inputs_on_another_device(tmp_path):
