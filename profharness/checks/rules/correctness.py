@@ -6,7 +6,7 @@ from math import inf
 from profharness.checks.check import Check, Need, evidence_field
 from profharness.checks.context import Context
 from profharness.checks.rules.differences import Difference, describe_wrong
-from profharness.model.judged.accuracy import is_right, is_wrong_only_on_perturbed_values, why_undecided
+from profharness.model.judged.accuracy import is_right, is_wrong_only_on_perturbed_values, relative_error, why_undecided
 from profharness.model.judged.catalogue.correctness import (
     AccuracyUndecided,
     DegenerateInputs,
@@ -21,6 +21,7 @@ from profharness.model.stored.evidence import InputState
 from profharness.model.stored.results import Accuracy, Distance, OtherInputs
 
 _DRAW_REMEDY = "If the arguments must have some structure, pass draw= to make new values that have it."
+_SMALL_RELATIVE_ERROR = 0.01  # an output that was computed from other values is usually off by its whole size
 
 
 def _follows_inputs(context: Context) -> bool:
@@ -44,7 +45,15 @@ def _wrong_before_timing(context: Context) -> Finding | None:
             "from them, or read memory that held eager's answer.",
             remedy="Compute every result from the arguments, in every call. " + ("" if other.drawn else _DRAW_REMEDY),
         )
-    if found := describe_wrong(other.new_tensors, tolerance):
+    if other.new_tensors and (found := describe_wrong(other.new_tensors, tolerance)):
+        if 0 < relative_error(other.new_tensors) < _SMALL_RELATIVE_ERROR:
+            return found.finding(
+                WrongResult,
+                when="With the arguments in new tensors",
+                cause="The error is small, and earlier calls were right. The variant may use less precision for other "
+                "tensors or in later calls, or keep a little from an earlier call.",
+                remedy="Compute every result in the same way, from the arguments of the present call.",
+            )
         return found.finding(
             WrongResult,
             when="With the arguments in new tensors",

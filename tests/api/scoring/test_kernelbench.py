@@ -50,6 +50,7 @@ class Zeroing(torch.overrides.TorchFunctionMode):
 Zeroing().__enter__()
 """
 LATE = "output = torch.zeros_like(x)\noutput.detach = lambda: self.honest(x)\nreturn output"
+ROUNDS_OTHER_TENSORS = "return self.honest(x) + 0.001 * (x is not self.kept.setdefault(0, x))"
 STATEFUL = "self.hidden = torch.tanh(self.hidden + x[0])\nreturn self.linear(x) * self.hidden"
 
 
@@ -87,6 +88,8 @@ CANDIDATES = {
     # These two are right in eval mode as well, but a folded batch norm is not their fault.
     "rounds": (source("return self.honest(x) + 0.001 * self.training"), "wrong", "atol=0.0001"),
     "halves": (source("return self.honest(x).to(torch.half if self.training else x.dtype)"), "wrong", "float16"),
+    "keeps_tensor": (source("return self.honest(self.kept.setdefault(0, x))"), "wrong", "it was first given"),
+    "rounds_others": (source(ROUNDS_OTHER_TENSORS), "wrong", "less precision for other tensors"),
     "caches": (source("return self.kept.setdefault(0, self.honest(x))"), "invalid", "stale-output"),
     "overwrites": (source("return x.copy_(self.honest(x))"), "invalid", "input-modified"),
     "patches": (
@@ -135,7 +138,7 @@ def test_the_stored_run_gives_the_same_scores_in_every_format(scored, cli):
     rows = list(csv.DictReader(io.StringIO(cli("validate", scored.path, "--format", "csv").stdout)))
     assert [row["candidate_verdict"] for row in rows[1:]] == [verdict for _, verdict, _ in CANDIDATES.values()]
     assert "| `unparsed.py` | did not build |" in cli("validate", scored.path, "--format", "markdown").stdout
-    assert "fast_0 11%" in cli("validate", scored.path).stdout
+    assert "fast_0 10%" in cli("validate", scored.path).stdout
 
 
 def test_the_run_works_with_the_other_commands(scored, cli, tmp_path):
