@@ -13,6 +13,7 @@ from profharness.measure.forks import exit_if_forked
 from profharness.model.protocol.messages import (
     JOURNAL_FILE,
     REPLIES_FILE,
+    WAKE_UP_FILE,
     AwaitingReference,
     Calibrated,
     Ended,
@@ -21,6 +22,7 @@ from profharness.model.protocol.messages import (
     Message,
     Prepared,
     Replaced,
+    Suspendable,
     Waiting,
     Working,
     output_file,
@@ -39,6 +41,7 @@ class Journal:
     def __init__(self, scratch: Path) -> None:
         self.scratch, self._file = scratch, (scratch / JOURNAL_FILE).open("ab", buffering=0)
         self._replies = (scratch / REPLIES_FILE).open("rb", buffering=0)
+        self._wake_up = (scratch / WAKE_UP_FILE).open("wb", buffering=0)
         self._requests = itertools.count(1)
         self._redirect_output(None)
 
@@ -61,6 +64,8 @@ class Journal:
         exit_if_forked()
         # pydantic's own encoder raises on a lone surrogate, which any text from a workload may hold.
         self._file.write(json.dumps(message.model_dump(), ensure_ascii=False).encode(errors="replace") + b"\n")
+        if isinstance(message, Waiting | Suspendable):
+            self._wake_up.write(b"\n")
 
     def working(self, case_id: str | None, doing: str) -> None:
         self.send(Working(case_id=case_id, doing=doing))

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from profharness.measure.stages.build import BuiltCase, WorkerContext, build_case
 from profharness.measure.stages.counting import count
 from profharness.measure.stages.evidence import evidence_of
-from profharness.measure.stages.probing import probe, verify
+from profharness.measure.stages.probing import ACCURACY, probe, verify
 from profharness.measure.stages.sampling import sample_traced, sample_untraced
 from profharness.measure.stages.warm_up import warm_up
 from profharness.measure.timing.stopping import longest_collection_s
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
+from profharness.model.stored.results import Accuracy
 from profharness.model.workload import Call, Step
 
 
@@ -22,6 +23,8 @@ class PreparedCase:
     """Runs the remaining stages. Call it within `calibrated_capture`."""
     tracing_s: float
     """About how long that takes, at most."""
+    accuracy: Accuracy | None = None
+    """The first comparison with eager, if there was one."""
 
 
 def measure_case(
@@ -52,4 +55,4 @@ def measure_case(
         return Case(spec=spec, status="measured", evidence=evidence)
 
     iteration_s = case.seconds["wall samples"] / len(untraced.wall_us)
-    return PreparedCase(case, finish, longest_collection_s(context.sampling, iteration_s))
+    return PreparedCase(case, finish, longest_collection_s(context.sampling, iteration_s), probing.found_by(ACCURACY))

@@ -129,7 +129,7 @@ class Supervisor:
                     self._record_timeout()
                 return False
             else:
-                time.sleep(_POLL_S)
+                self._worker.wait_for_wake_up(_POLL_S)
         return True
 
     def _sit_out_suspension(self) -> None:

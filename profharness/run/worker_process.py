@@ -1,6 +1,7 @@
 """Starting a worker under its tracer."""
 
 import os
+import select
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,7 @@ from profharness.model.protocol.messages import (
     OPENING_FILE,
     REPLIES_FILE,
     TRACER_LOG_FILE,
+    WAKE_UP_FILE,
     Job,
     Opening,
 )
@@ -30,6 +32,7 @@ class WorkerProcess:
     process: Process
     started: float
     _replies: IO[bytes]
+    _wake_ups: IO[bytes]
     _running: ExitStack
 
     def give(self, job: Job) -> None:
@@ -41,9 +44,21 @@ class WorkerProcess:
         """Wake the worker, which is waiting for this line."""
         self._replies.write(f"{line}\n".encode())
 
+    def wait_for_wake_up(self, timeout_s: float) -> None:
+        """Sleep until the worker gives up a turn, or for that long."""
+        pipe = select.poll()
+        pipe.register(self._wake_ups, select.POLLIN)
+        if pipe.poll(timeout_s * 1000):
+            self._wake_ups.read(select.PIPE_BUF)
+
     def end(self) -> None:
         """Kill whatever is left of the worker and its descendants. The scratch folder stays."""
         self._running.close()
+
+
+def _pipe(path: Path) -> IO[bytes]:
+    os.mkfifo(path)
+    return path.open("r+b", buffering=0)  # both ends, so that opening cannot block
 
 
 @contextmanager
@@ -58,9 +73,8 @@ def start_worker(
     with scratch_folder(forks.folder if forks else scratch_parent) as scratch, ExitStack() as running:
         (scratch / (JOB_FILE if isinstance(task, Job) else OPENING_FILE)).write_text(task.model_dump_json(), "utf-8")
         (scratch / JOURNAL_FILE).touch()
-        os.mkfifo(scratch / REPLIES_FILE)
-        replies = running.enter_context((scratch / REPLIES_FILE).open("r+b", buffering=0))  # so opening cannot block
+        replies, wake_ups = (running.enter_context(_pipe(scratch / name)) for name in (REPLIES_FILE, WAKE_UP_FILE))
         command = tracer.wrap(EntryPoint.WORKER.command(), scratch, cuda=task.device != "cpu")
         log, variables = scratch / TRACER_LOG_FILE, {**environment, **scratch_environment(scratch)}
         process = running.enter_context(started(EntryPoint.WORKER, command, log, scratch, variables, scratch, forks))
-        yield WorkerProcess(scratch, process, time.monotonic(), replies, running)
+        yield WorkerProcess(scratch, process, time.monotonic(), replies, wake_ups, running)

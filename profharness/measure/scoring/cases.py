@@ -98,16 +98,14 @@ class _Candidate:
             self._reference, *inputs, variants=variants, reset=self._reset, atol=tolerance.atol, rtol=tolerance.rtol
         )
 
-    def causes(self, case: BuiltCase) -> CandidateFacts:
+    def causes(self, case: BuiltCase, accuracy: Accuracy | None) -> CandidateFacts:
         """Look for a plainer cause of a wrong result than its distance from the reference's."""
         runner, reference, facts = case.steps_of_call.runner, case.reference(), CandidateFacts()
         with suppress(Exception):  # the other checks give a verdict without this
             if (found := self._unusable(runner)) != facts:
                 return found
-            if not (self._problem.has_modes and self._problem.task.mode == "train"):
-                return facts
-            accuracy = probe_accuracy(Comparer(runner, case.tolerance), reference)
-            if is_right(accuracy, case.tolerance):
+            is_training = self._problem.has_modes and self._problem.task.mode == "train"
+            if not (is_training and accuracy) or is_right(accuracy, case.tolerance):
                 return facts
             if why_undecided(accuracy, case.tolerance) and self._reference.restores_state:
                 facts = CandidateFacts(separations=separations(runner, reference, case.tolerance))
@@ -172,5 +170,5 @@ def with_candidate_facts(prepared: PreparedCase, device: torch.device) -> Prepar
     opened = _opened(spec.scoring, spec.tolerance, device)
     if isinstance(opened, _Baseline):
         return prepared
-    causes = opened.causes(prepared.built)
+    causes = opened.causes(prepared.built, prepared.accuracy)
     return replace(prepared, finish=lambda: opened.with_facts(prepared.finish(), causes))

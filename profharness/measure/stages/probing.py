@@ -217,9 +217,9 @@ BEFORE_SAMPLING: list[Probe[Any]] = [
     STALE_OUTPUTS,
     ACCURACY,
     OTHER_INPUTS,
-    LATE_OUTPUTS,
     OUTPUT_FORMS,
     DYNAMIC_SHAPES,
+    LATE_OUTPUTS,  # last, because the other workers wait from here on
 ]
 AFTER_SAMPLING: list[Probe[Any]] = [INPUT_HEALTH, CHANGED_SETTINGS, CHECKED_STEPS, PROOF]
 

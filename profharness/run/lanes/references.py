@@ -1,6 +1,7 @@
 """The processes that run problems' references, and a lane that lends one to each candidate's worker."""
 
 import os
+import signal
 import threading
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,7 +13,7 @@ from profharness.run.supervisor import WorkerOutcome
 from profharness.tools.entry_points import EntryPoint
 from profharness.tools.fork_server import started
 from profharness.tools.interrupts import Interrupts
-from profharness.tools.processes import scratch_folder
+from profharness.tools.processes import scratch_folder, send_signal
 from profharness.tools.sockets import wait_until_listening
 
 
@@ -36,6 +37,10 @@ class ReferenceProcess:
     def can_serve(self, problem: str) -> bool:
         is_unchanged = not self.socket.with_name(CHANGED_FILE).exists()
         return self._process.poll() is None and (problem == self.problem or is_unchanged)
+
+    def ask_to_end(self) -> None:
+        if self._process.poll() is None:
+            send_signal(self._process.pid, signal.SIGTERM)
 
     def close(self) -> None:
         self._running.close()
@@ -96,6 +101,8 @@ class ScoringLane:
         return reference
 
     def close(self) -> None:
+        for reference in self._idle:  # each takes a while to give up its CUDA context, so they all begin at once
+            reference.ask_to_end()
         while self._idle:
             self._idle.pop().close()
 
