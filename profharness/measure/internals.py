@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -353,10 +353,15 @@ def active_modes() -> list[object]:
     return [*torch.overrides._get_current_function_mode_stack(), *dispatch_modes]
 
 
-def replaced_kernels() -> set[str]:
+def replaced_kernels() -> frozenset[str]:
     """Return ATen's kernels for real tensors that Python code has registered, such as `aten/equal/CPU`."""
+    return _for_real_tensors(frozenset(torch.library._impls))
+
+
+@lru_cache(maxsize=1)  # `score` asks before every call of the reference, and torch has thousands of its own
+def _for_real_tensors(kernels: frozenset[str]) -> frozenset[str]:
     keys = ("/CPU", "/CUDA", "/Autograd", "/AutogradCPU", "/AutogradCUDA", "/CompositeExplicitAutograd")
-    return {name for name in torch.library._impls if name.startswith("aten/") and name.endswith(keys)}
+    return frozenset(name for name in kernels if name.startswith("aten/") and name.endswith(keys))
 
 
 def is_profiling() -> bool:

@@ -15,6 +15,13 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
 
 
+def build_validators(kind: type[Record] = Record) -> None:
+    """Build the validators of all imported records now. Each is otherwise built when it is first used."""
+    for record in kind.__subclasses__():
+        record.model_rebuild()
+        build_validators(record)
+
+
 def first_problem(error: ValidationError) -> str:
     """One line on what a record was refused for."""
     problem = error.errors()[0]

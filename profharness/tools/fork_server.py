@@ -46,6 +46,10 @@ class ForkServer:
     """It is removed even if the harness is killed, so the forks' scratch folders belong inside it."""
     process: "subprocess.Popen[bytes]"
 
+    @property
+    def is_listening(self) -> bool:
+        return (self.folder / "socket").exists()
+
     def is_ready(self) -> bool:
         """Wait until it has imported torch. Return False if it has ended, as it does if it is unfit to fork."""
         return wait_until_listening(self.folder / "socket", self.process)

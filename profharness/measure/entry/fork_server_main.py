@@ -59,6 +59,7 @@ def main() -> None:
     for name in _PRELOADED:
         import_module(name)
     import_module("profharness.measure.internals").import_dynamo()
+    import_module("profharness.model.record").build_validators()  # or each fork would, while others wait for their turn
     if _has_opened_driver():  # a site's own start-up code may have
         return
     gc.freeze()  # a collection in a fork would copy every page

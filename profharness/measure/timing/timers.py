@@ -123,6 +123,7 @@ class GpuTimer(Timer):
             self._has_lasting_lines = True
         except SetupError:  # the driver refuses where it keeps no such lines, as before the A100
             self._has_lasting_lines = False
+        self._filler.neg_()  # loads the calibration's kernel now, while no other worker waits for this one
         self.flush()
 
     def synchronize(self) -> None:

@@ -40,7 +40,10 @@ class FirstWorker:
                 supervisor_pid=os.getpid(),
                 rehearses=rehearses,
             )
-            self._worker = self._stack.enter_context(start_worker(opening, options.tracer, options.forks, {}))
+            forks = options.forks
+            if forks and not forks.is_listening and opening.device != "cpu":
+                forks = None  # a process of its own has set the GPU up by the time that the server can fork
+            self._worker = self._stack.enter_context(start_worker(opening, options.tracer, forks, {}))
 
     def plan(self) -> Plan | None:
         """Wait for the list of cases. Return None if the worker died, which may be the tracer's doing."""
