@@ -78,6 +78,7 @@ class Extensions:
             name = str(args[0] if args else kwargs.get("name"))
             try:
                 arguments = inspect.signature(load).bind(*args, **kwargs).arguments
+                arguments["verbose"] = False  # or torch would print the compiler's errors, and raise without them
                 with self.locked():
                     loaded = load(**arguments | self._own_paths(arguments))
             except Exception as error:

@@ -33,7 +33,7 @@ factor = ctypes.CDLL(load("kernel", "kernel.cpp", build_directory=str(here / "bu
 FALLBACK = """
 import torch.utils.cpp_extension
 try:
-    torch.utils.cpp_extension.load(name="broken", sources=["broken.cpp"])
+    torch.utils.cpp_extension.load(name="broken", sources=["broken.cpp"], verbose=True)
 except RuntimeError:
     factor = 2
 """
