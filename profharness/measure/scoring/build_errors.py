@@ -6,13 +6,15 @@ from pathlib import Path
 from profharness.measure.tracebacks import describe, summarise
 
 _COMPILERS_ERROR = re.compile(r"^\S+(:\d+:\d+|\(\d+\)): (fatal |catastrophic )?error\b", re.MULTILINE)
+_INCLUDED_FROM = re.compile(r"^(In file included| +) from \S+[:,]\n", re.MULTILINE)
 _MOST_LINES, _MOST_OF_LINE = 12, 200
 
 
 def _compilers_errors(error: BaseException) -> list[str]:
     """Of a compiler's output keep the first errors, which its long command lines would otherwise crowd out."""
     if isinstance(error, RuntimeError) and (found := _COMPILERS_ERROR.search(str(error))):
-        lines = str(error)[found.start() :].partition("\nninja: ")[0].splitlines()[:_MOST_LINES]
+        output = str(error)[found.start() :].partition("\nninja: ")[0]
+        lines = _INCLUDED_FROM.sub("", output).splitlines()[:_MOST_LINES]
         return [re.sub(r"^/\S*/", "", line)[:_MOST_OF_LINE] for line in lines]
     return []
 

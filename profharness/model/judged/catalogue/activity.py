@@ -60,7 +60,7 @@ class FailedLaunch(FindingKind):
     severity = "error"
     explains = (EmptyStep, AbovePeak, BelowComputeFloor, LaunchTime, HostBound)
 
-    raised_when = "CUDA answers a launch, copy or memset in a step with an error code. Only nsys records the codes."
+    raised_when = "CUDA answers a launch, copy or memset in a step with an error code. kineto records no such codes."
     why = "The work never runs, and nothing fails unless someone reads the code."
 
 
