@@ -1,7 +1,6 @@
 """Progress, on standard error."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
@@ -20,6 +19,7 @@ from profharness.model.protocol.messages import (
     Replaced,
     Working,
 )
+from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
 from profharness.reports.formatting import machine_line, plain
 
@@ -34,16 +34,14 @@ class _Count:
         self.total = 0
         self._planned_as: dict[str, str] = {}
         self._reached: set[str] = set()
-        self._sizes: dict[tuple[str, str] | None, list[str]] = defaultdict(list)
-        """The cases of each pair of a problem and a candidate."""
+        self._specs: list[CaseSpec] = []
         self._preparing: dict[str, str | None] = {}
         """The case that each lane is preparing."""
 
     def plan(self, message: Planned) -> None:
         self._planned_as = {spec.id: spec.id for spec in message.specs}
         self.total = len(self._planned_as)
-        for spec in message.specs:
-            self._sizes[spec.pair].append(spec.id)
+        self._specs = message.specs
 
     def replace(self, message: Replaced) -> None:
         self._reached.add(message.case_id)
@@ -53,7 +51,7 @@ class _Count:
     def end(self, case: Case) -> None:
         """A candidate that does not build is not tried at its other sizes, so those are reached too."""
         if case.did_not_build:
-            self._reached.update(self._sizes[case.spec.pair])
+            self._reached.update(spec.id for spec in self._specs if spec.pair == case.spec.pair)
 
     def begin(self, message: Working) -> bool:
         """Note what a lane is doing, and return whether it has reached a new case."""

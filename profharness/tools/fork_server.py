@@ -17,6 +17,8 @@ from profharness.tools.entry_points import EntryPoint
 from profharness.tools.processes import REAPING_S, Process, contained, scratch_folder, send_signal
 from profharness.tools.sockets import connect, wait_until_listening
 
+_SOCKET = "socket"
+
 
 class ForkedProcess:
     """As much of `Popen` as the harness uses. Its `pid` is that of the process's reaper, which reports its end."""
@@ -48,11 +50,11 @@ class ForkServer:
 
     @property
     def is_listening(self) -> bool:
-        return (self.folder / "socket").exists()
+        return (self.folder / _SOCKET).exists()
 
     def is_ready(self) -> bool:
         """Wait until it has imported torch. Return False if it has ended, as it does if it is unfit to fork."""
-        return wait_until_listening(self.folder / "socket", self.process)
+        return wait_until_listening(self.folder / _SOCKET, self.process)
 
     def fork(
         self, entry_point: EntryPoint, arguments: Sequence[str], log: Path, cwd: Path, variables: Mapping[str, str]
@@ -61,7 +63,7 @@ class ForkServer:
         request = {"module": entry_point.value, "arguments": arguments, "log": str(log), "cwd": str(cwd)}
         with suppress(ConnectionError), ExitStack() as stack:
             if self.is_ready():
-                connection = stack.enter_context(connect(self.folder / "socket"))
+                connection = stack.enter_context(connect(self.folder / _SOCKET))
                 connection.sendall(json.dumps(request | {"variables": dict(variables)}).encode() + b"\n")
                 if pid := int.from_bytes(connection.recv(4, socket.MSG_WAITALL), "big"):
                     stack.pop_all()
@@ -73,7 +75,7 @@ class ForkServer:
 def fork_server() -> Iterator[ForkServer]:
     """Start a server. On the way out, kill it and all its forks."""
     with scratch_folder() as folder, (folder / "log").open("wb") as log:
-        command = [*EntryPoint.FORK_SERVER.command(), str(folder / "socket")]
+        command = [*EntryPoint.FORK_SERVER.command(), str(folder / _SOCKET)]
         with contained(command, log, scratch=folder) as process:
             yield ForkServer(folder, process)
 

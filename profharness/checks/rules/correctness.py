@@ -46,22 +46,24 @@ def _wrong_before_timing(context: Context) -> Finding | None:
             remedy="Compute every result from the arguments, in every call. " + ("" if other.drawn else _DRAW_REMEDY),
         )
     if other.new_tensors and (found := describe_wrong(other.new_tensors, tolerance)):
-        if 0 < relative_error(other.new_tensors) < _SMALL_RELATIVE_ERROR:
-            return found.finding(
-                WrongResult,
-                when="With the arguments in new tensors",
-                cause="The error is small, and earlier calls were right. The variant may use less precision for other "
-                "tensors or in later calls, or keep a little from an earlier call.",
-                remedy="Compute every result in the same way, from the arguments of the present call.",
-            )
-        return found.finding(
-            WrongResult,
-            when="With the arguments in new tensors",
-            cause="The variant reads the tensors that it was first given, and not those of the present call. A CUDA "
-            "graph does that, and so does a kept pointer.",
-            remedy="Copy the arguments into the graph's own inputs in every call, or launch with their addresses.",
-        )
+        cause, remedy = _why_wrong_in_new_tensors(other.new_tensors)
+        return found.finding(WrongResult, when="With the arguments in new tensors", cause=cause, remedy=remedy)
     return None
+
+
+def _why_wrong_in_new_tensors(accuracy: Accuracy) -> tuple[str, str]:
+    """Return the likely cause, and its remedy."""
+    if 0 < relative_error(accuracy) < _SMALL_RELATIVE_ERROR:
+        return (
+            "The error is small, and earlier calls were right. The variant may use less precision for other "
+            "tensors or in later calls, or keep a little from an earlier call.",
+            "Compute every result in the same way, from the arguments of the present call.",
+        )
+    return (
+        "The variant reads the tensors that it was first given, and not those of the present call. A CUDA "
+        "graph does that, and so does a kept pointer.",
+        "Copy the arguments into the graph's own inputs in every call, or launch with their addresses.",
+    )
 
 
 def _undecided(context: Context) -> str | None:

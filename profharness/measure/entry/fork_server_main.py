@@ -58,8 +58,11 @@ def main() -> None:
     gc.disable()  # importing torch makes little garbage, and looking for it takes a tenth of the time
     for name in _PRELOADED:
         import_module(name)
-    import_module("profharness.measure.internals").import_dynamo()
-    import_module("profharness.model.record").build_validators()  # or each fork would, while others wait for their turn
+    from profharness.measure.internals import import_dynamo
+    from profharness.model.record import build_validators
+
+    import_dynamo()
+    build_validators()  # or each fork would, while others wait for their turn
     if _has_opened_driver():  # a site's own start-up code may have
         return
     gc.freeze()  # a collection in a fork would copy every page
