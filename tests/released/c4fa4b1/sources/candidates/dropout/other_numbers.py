@@ -1,0 +1,6 @@
+import torch
+
+
+class ModelNew(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> object:
+        return torch.dropout(x.exp().T.contiguous(), 0.2, self.training).T.contiguous()

@@ -1,0 +1,14 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> object:
+        return torch.dropout(x.exp(), 0.2, self.training)
+
+
+def get_inputs() -> list[torch.Tensor]:
+    return [torch.randn(32, 16)]
+
+
+def get_init_inputs() -> list[int]:
+    return []
