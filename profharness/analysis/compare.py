@@ -5,8 +5,9 @@ from typing import Any, get_args
 
 from profharness.analysis.kernel_changes import kernel_changes
 from profharness.analysis.ratios import change
-from profharness.checks.figures.clocks import ran_on_cpu, shared_clock
+from profharness.checks.figures.clocks import is_disturbed, ran_on_cpu, shared_clock
 from profharness.model.errors import UsageError
+from profharness.model.judged.catalogue.overhead import DisturbedClock
 from profharness.model.judged.comparison import CaseComparison, Change, Comparison, Difference, GateOutcome
 from profharness.model.judged.finding import Finding
 from profharness.model.judged.result import CaseResult, Result, ResultsChecked, worst
@@ -125,6 +126,17 @@ def _why_not_comparable(before: _Side, after: _Side) -> str | None:
     return None
 
 
+def _undisturbed(side: _Side, clock: str) -> _Side:
+    """Return the measurements whose time on this clock was not disturbed."""
+    return [case for case in side if not is_disturbed(case, clock)]
+
+
+def _change_on(before: _Side, after: _Side, clock: str, margin: float) -> Change | None:
+    """Return the change on one clock, from the runs in which that clock was not disturbed."""
+    before, after = _undisturbed(before, clock), _undisturbed(after, clock)
+    return change(before, after, clock, margin) if before and after else None
+
+
 def _compare_case(case_id: str, before: _Side, after: _Side, limit: float | None, clock: str) -> CaseComparison:
     both, reason = [*before, *after], _why_not_comparable(before, after)
     fields: dict[str, Any] = {
@@ -149,12 +161,17 @@ def _compare_case(case_id: str, before: _Side, after: _Side, limit: float | None
     usual = "cpu" if on_cpu else shared_clock(both)
     by_wall = any(case.compare_wall for case in both) and not on_cpu
     deciding = {"auto": "wall" if by_wall else usual, "gpu": usual}.get(clock, clock)
-    if (time := change(before, after, deciding, margin)) is None:
+    for name, side in (("B", after), ("A", before)):
+        if not _undisturbed(side, deciding):
+            reason = f"In {name} its {deciding} time was disturbed: {DisturbedClock.id}"
+            return CaseComparison(**fields, verdict="inconclusive", reason=reason)
+    if (time := _change_on(before, after, deciding, margin)) is None:
         return CaseComparison(**fields, verdict="inconclusive", reason=f"It has no {deciding} time.")
-    gpu, host = (None if on_cpu else change(before, after, name, margin) for name in (usual, "host"))
+    gpu, host = (None if on_cpu else _change_on(before, after, name, margin) for name in (usual, "host"))
     moved = [name for name, part in (("gpu", gpu), ("host", host)) if part and part.verdict in ("faster", "slower")]
     fields["gate"] = None if limit is None else _gate_outcome(time, limit)
     fields["where"] = "both" if moved[1:] else next(iter(moved), None)
+    traced = _undisturbed(before, usual), _undisturbed(after, usual)
     unsure = "inconclusive" in ((time.verdict,) if limit is None else (fields["gate"],))
     return CaseComparison(
         **fields,
@@ -165,8 +182,8 @@ def _compare_case(case_id: str, before: _Side, after: _Side, limit: float | None
         time=time,
         gpu=gpu,
         host=host,
-        wall=change(before, after, "wall", margin),
-        kernels=kernel_changes(before, after),
+        wall=_change_on(before, after, "wall", margin),
+        kernels=kernel_changes(*traced) if all(traced) else [],
     )
 
 

@@ -11,6 +11,7 @@ from profharness.model.judged.catalogue import (
     correctness,
     executors,
     machine,
+    overhead,
     stability,
 )
 from profharness.model.judged.catalogue.kind import FindingKind
@@ -103,6 +104,7 @@ PLANTS = (
     Plant("switch_left_on", correctness.ChangedSetting),
     Plant("one_call_in_fifteen", stability.UnevenSteps),
     Plant("fed_its_own_output", correctness.DegenerateInputs),
+    Plant("slow_until_traced", overhead.DisturbedClock),
     Plant("refused_launch", activity.FailedLaunch, needs_gpu=True),
     Plant("empty_graph", activity.EmptyStep, needs_gpu=True),
     Plant("part_of_a_tensor", bandwidth.CacheResident, needs_gpu=True),

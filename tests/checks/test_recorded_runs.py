@@ -66,8 +66,9 @@ def test_a_selftest_of_format_1_still_catches_the_faults_that_it_has(recording):
 
 
 def test_todays_selftest_catches_every_fault(recording):
+    """The recording is older than the plant `slow_until_traced`."""
     counts = score(ph.load(recording("selftest_checked"))).counts
-    assert counts == {"caught": 51, "missed": 0, "clean": 90, "false alarm": 0, "not run": 0}
+    assert counts == {"caught": 51, "missed": 0, "clean": 90, "false alarm": 0, "not run": 1}
 
 
 def test_one_fault_gives_one_finding(planted):

@@ -2,6 +2,8 @@
 
 import ctypes
 import itertools
+import time
+import traceback
 import warnings
 from collections.abc import Callable
 
@@ -54,6 +56,20 @@ def fed_its_own_output(fault: bool, device: torch.device) -> ph.Step:
     first = matrix(device, 1024).uniform_(0.5, 1.5)
     x = first.clone()
     return ph.Step(lambda: x.sqrt_(), reset=None if fault else lambda: x.copy_(first))
+
+
+@ph.workload(fault=BOTH, executors="eager")
+def slow_until_traced(fault: bool, device: torch.device) -> ph.Step:
+    """The sleep stands for a busy host. The fault sleeps only in the wall samples, and the twin in all samples."""
+    x = matrix(device, 1024)
+
+    def step() -> None:
+        is_traced = any(frame.f_code.co_name == "iterate" for frame, _ in traceback.walk_stack(None))
+        if not (fault and is_traced):
+            time.sleep(0.003)
+        x.neg_()
+
+    return ph.Step(step)
 
 
 def _launcher(source: bytes, name: bytes, x: Tensor) -> Callable[[int, int], None]:

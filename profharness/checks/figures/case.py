@@ -7,7 +7,7 @@ from profharness.checks.context import Context
 from profharness.checks.figures.composition import graph_percent
 from profharness.checks.figures.spread import idle_percent, spread_of
 from profharness.checks.rules.bandwidth import exceeds_peak
-from profharness.checks.rules.clocks import residuals
+from profharness.checks.rules.clocks import residuals, wall_is_disturbed
 from profharness.model.judged.result import Figures
 from profharness.model.stats import median_interval
 from profharness.trace.timeline import Window, with_role
@@ -37,6 +37,9 @@ def figures_of(context: Context) -> Figures:
     in_graphs, gbps = graph_percent(on_device), None
     if context.io_bytes and time_us and (evidence.declared_bytes or not exceeds_peak(context, context.io_bytes)):
         gbps = context.io_bytes / time_us / 1e3
+    items_per_s = None
+    if evidence.items and wall_us and not wall_is_disturbed(context):
+        items_per_s = evidence.items / wall_us * 1e6
     return Figures(
         clock=context.clock,
         **spread_of(context.times_us),
@@ -59,7 +62,7 @@ def figures_of(context: Context) -> Figures:
         dram_bytes=sum(evidence.dram_bytes) if evidence.dram_bytes else None,
         bandwidth_gbps=gbps,
         peak_percent=100 * gbps * 1e9 / gpu.peak_bytes_per_s if gbps and gpu and gpu.peak_bytes_per_s else None,
-        items_per_s=evidence.items / wall_us * 1e6 if evidence.items and wall_us else None,
+        items_per_s=items_per_s,
         compile_s=evidence.compile_s,
         processes=1,
         warmup_end=timing.warmup_end,

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from profharness.model.judged.result import Clock, Figures
+from profharness.model.judged.catalogue.overhead import DisturbedClock
+from profharness.model.judged.result import CaseResult, Clock, Figures
 
 
 def time_on(case: Figures, clock: str) -> float | None:
@@ -18,6 +19,22 @@ def time_on(case: Figures, clock: str) -> float | None:
         "host": case.host_us,
         "cpu": case.time_us,
     }[clock]
+
+
+def is_disturbed(case: CaseResult, clock: str) -> bool:
+    """Return whether a finding says that a case's time on one of a comparison's clocks was disturbed.
+
+    Every clock but `wall` comes from the traced samples, so they are all disturbed together.
+    """
+    finding = next((found for found in case.findings if found.is_of(DisturbedClock) and found.waived is None), None)
+    if finding is None:
+        return False
+    wall_is_slower = finding.numbers["wall_us"] > finding.numbers["traced_us"]
+    if wall_is_slower == (clock == "wall"):
+        return True
+    # The finding describes only the first process that raised it. In a later one, the other clock may be the slow one.
+    times_us = [us for process in case.by_process if (us := time_on(process, clock))]
+    return bool(times_us) and max(times_us) > DisturbedClock.ratio * min(times_us)
 
 
 def ran_on_cpu(case: Figures) -> bool:

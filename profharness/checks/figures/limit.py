@@ -7,6 +7,7 @@ from profharness.checks.context import Context
 from profharness.checks.limits.floors import LEAST_KERNEL_US, compute_us, product_flops, step_compute_us
 from profharness.checks.limits.peaks import peaks_of
 from profharness.checks.rules.arithmetic import breaks_floor
+from profharness.checks.rules.clocks import wall_is_disturbed
 from profharness.model.judged.result import Bound, Figures
 
 _BOOST = 1.2  # a GPU can run about this far above the clock of its data sheet
@@ -45,8 +46,9 @@ def limit_figures(context: Context, figures: Figures, time_by_kind_us: Mapping[s
         return fields  # the step works at a lower precision than was counted, so its peak is not known
     if arithmetic_us and flops and peaks:
         fields |= {"peak_tflops": flops / arithmetic_us / 1e6, "peak_source": peaks.source}
-    if context.spec.compare_wall and figures.wall_us and (products_us := compute_us(product_flops(evidence), peaks)):
-        fields["mfu_percent"] = 100 * products_us / figures.wall_us
+    wall_us = figures.wall_us if context.spec.compare_wall and not wall_is_disturbed(context) else None
+    if wall_us and (products_us := compute_us(product_flops(evidence), peaks)):
+        fields["mfu_percent"] = 100 * products_us / wall_us
     shares: dict[Bound, float | None] = {
         "memory": figures.peak_percent,
         "compute": None if arithmetic_us is None else 100 * arithmetic_us / time_us,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from profharness.checks.figures.clocks import shared_clock, time_on
+from profharness.checks.figures.clocks import is_disturbed, shared_clock, time_on
 from profharness.checks.figures.intervals import interval_around, measured_half_width, usual_half_width
 from profharness.model.judged.result import CaseResult, Clock
 
@@ -12,6 +12,8 @@ def with_speedups(cases: list[CaseResult]) -> list[CaseResult]:
 
     The exception is a step that was not queued ahead. It may have moved work to the host, which its busy time leaves
     out, so its speed-up is by wall time if that is lower.
+
+    A case gets no speed-up if its time or eager's was disturbed on a clock that the speed-up depends on.
     """
     groups: dict[str, list[CaseResult]] = {}
     for case in cases:
@@ -23,15 +25,22 @@ def with_speedups(cases: list[CaseResult]) -> list[CaseResult]:
             continue
         clock: Clock = "wall" if any(case.compare_wall for case in members) else shared_clock(members)
         for case in members:
-            clocks: list[Clock] = [clock, "wall"] if case.clock == "busy" else [clock]
+            clocks: list[Clock] = [clock, "wall"] if case.clock == "busy" and case is not eager else [clock]
+            if any(is_disturbed(side, _compared_on(name)) for side in (eager, case) for name in clocks):
+                continue
             if speedups := [found for name in clocks if (found := _speedup(case, eager, name))]:
                 updated[case.id] = case.model_copy(update=min(speedups, key=lambda found: found["speedup"]))
     return [updated.get(case.id, case) for case in cases]
 
 
+def _compared_on(clock: Clock) -> str:
+    """Return a comparison's name for a result's clock."""
+    return "cpu" if clock == "host" else clock
+
+
 def _speedup(case: CaseResult, eager: CaseResult, clock: Clock) -> dict[str, Any] | None:
     """Return the fields of a speed-up on one clock, or None if either case has no time on it."""
-    compared_on = "cpu" if clock == "host" else clock
+    compared_on = _compared_on(clock)
     eager_us, time_us = time_on(eager, compared_on), time_on(case, compared_on)
     if not (eager_us and time_us):
         return None

@@ -1,13 +1,13 @@
 """Checks that the timer and the trace tell the same time."""
 
 from collections.abc import Iterator
-from statistics import median
+from statistics import median, median_low
 
-from profharness.checks.check import TRACE, Check, on_gpu
+from profharness.checks.check import TRACE, Check, Need, on_gpu
 from profharness.checks.common import SLOW_LAUNCHES_CAUSE, missing_evidence
 from profharness.checks.context import Context
 from profharness.model.judged.catalogue.activity import ClockDisagreement
-from profharness.model.judged.catalogue.overhead import HostBound, TracerOverhead
+from profharness.model.judged.catalogue.overhead import DisturbedClock, HostBound, TracerOverhead
 from profharness.model.judged.finding import Finding
 from profharness.model.units import duration
 from profharness.trace.timeline import Window
@@ -118,8 +118,79 @@ def tracer_overhead(context: Context) -> Iterator[Finding]:
         )
 
 
+def _is_far_above(slow_us: float, quick_us: float) -> bool:
+    return slow_us > DisturbedClock.ratio * quick_us + DisturbedClock.added_us
+
+
+def _whole_traced_step_us(context: Context) -> float | None:
+    """Return the longest wall time that the traced steps can explain.
+
+    On a GPU the host launches the work and then waits for it, which takes at most its own time plus the span.
+    """
+    if context.gpu is None:
+        return context.time_us
+    times_us = [(window.host_ns + window.span_ns) / 1e3 for window in context.usable_windows]
+    return median(times_us) if times_us else None
+
+
+def _recorded_operators(context: Context) -> int:
+    """Return how many operators and other ranges the tracer recorded in the usual step."""
+    assert context.timeline
+    starts = context.timeline.trace.ranges["start"].to_numpy()
+    return median_low(
+        int(((starts > window.opened_ns) & (starts < window.opened_ns + window.host_ns)).sum())
+        for window in context.windows
+    )
+
+
+def wall_is_disturbed(context: Context) -> bool:
+    """Return whether the wall time is far above what the traced steps can explain."""
+    walls, traced_us = context.evidence.timing.wall_us, _whole_traced_step_us(context)
+    return bool(walls and traced_us is not None and _is_far_above(median(walls), traced_us))
+
+
+def _traced_time_is_disturbed(context: Context) -> bool:
+    """Return whether the headline time is far above the wall time, by more than the tracer's own cost explains."""
+    wall_us, time_us = median(context.evidence.timing.wall_us), context.time_us
+    if time_us is None or not _is_far_above(time_us, wall_us):
+        return False
+    if context.gpu:
+        return True
+    return _is_far_above(time_us - DisturbedClock.operator_us * _recorded_operators(context), wall_us)
+
+
+def disturbed_clock(context: Context) -> Iterator[Finding]:
+    """Yield a finding if the untraced samples and the traced ones are too far apart to be times of the same step."""
+    wall_us = median(context.evidence.timing.wall_us)
+    if wall_is_disturbed(context):
+        traced_us = _whole_traced_step_us(context)
+        assert traced_us is not None
+        where = " on the host and the GPU together" if context.gpu else ""
+        evidence = (
+            f"Wall time is {duration(wall_us)}, but under the tracer the step takes {duration(traced_us)}{where}."
+        )
+        slowed = "untraced"
+    elif _traced_time_is_disturbed(context):
+        traced_us = context.time_us
+        assert traced_us is not None
+        evidence = f"Under the tracer the step takes {duration(traced_us)}, but its wall time is {duration(wall_us)}."
+        slowed = "traced"
+    else:
+        return
+    yield Finding.of(
+        DisturbedClock,
+        evidence=evidence,
+        cause=f"Something slowed the {slowed} samples, so their time gives no speed-up. Other processes may have used "
+        "the machine, the step may have more threads than there are free cores, or its work may change over time.",
+        remedy="Measure again on an idle machine. If cores are scarce, set OMP_NUM_THREADS to the number of free ones.",
+        numbers={"wall_us": wall_us, "traced_us": traced_us},
+    )
+
+
+_WALL_TIME = Need(lambda context: bool(context.evidence.timing.wall_us))
 CHECKS = [
     Check(ClockDisagreement, clock_disagreement, (TRACE,)),
+    Check(DisturbedClock, disturbed_clock, (TRACE, _WALL_TIME)),
     Check(HostBound, host_bound, (TRACE,), on_gpu),
     Check(TracerOverhead, tracer_overhead, (TRACE,), lambda context: context.queued_ahead),
 ]

@@ -60,3 +60,26 @@ class HostBound(FindingKind):
         f"over {audit_waiting_share:.0%} of an interval timed by a host clock."
     )
     in_traces = (TraceRow(f"The GPU waits for the host for over {trace_waiting_share:.0%} of a picked span.", "note"),)
+
+
+class DisturbedClock(FindingKind):
+    id = "disturbed-clock"
+    rank = 245
+    severity = "warning"
+    explains = (HostBound,)
+
+    ratio = 4.0
+    """In the recordings, an honest wall time is at most 2 times the traced one."""
+    added_us = 100.0
+    """A step of a few microseconds is several times slower on cold caches, and that is no disturbance."""
+    operator_us = 5.0
+    """On a CPU, torch.profiler adds about 1 us for each operator, which can make an honest step 10 times slower."""
+
+    raised_when = (
+        f"The wall time or the traced time is over {ratio:g} times the other plus {added_us:g} us. On a GPU, a long "
+        "wall time is compared with the traced host's time plus the span. On a CPU, a long traced time is first "
+        f"reduced by {operator_us:g} us for each operator that the tracer recorded. The slower clock gives no speed-up "
+        "and no ratio in `compare`, unless you waive the finding. A slow wall time gives no items/s and no MFU."
+    )
+    why = "Both time the same step, and a disturbance only adds time. Honest wall times stay under half of that ratio."
+    remedies = {"candidate": "Do the same work in every call."}
