@@ -25,7 +25,7 @@ def speedup(case: CaseResult) -> str:
 
 
 def speedup_interval(case: CaseResult) -> str:
-    if case.speedup_ci is None or case.executor == "eager":
+    if case.speedup_ci is None or case.is_reference:
         return "-"
     low, high = case.speedup_ci
     digits = 3 if high - low < 0.05 else 2 if high < 100 else 0
@@ -99,7 +99,12 @@ def versus_summary(reference: CaseResult, candidate: CaseResult, is_right: bool 
         return f"The candidate failed.\n{candidate.reason}"
     headline = {True: "The candidate is right", False: "The candidate is wrong", None: "The candidate is not checked"}
     if candidate.speedup is None:
-        speed = "There is no speed-up, because a measurement is not valid."
+        why = (
+            "a clock was disturbed"
+            if reference.verdict == candidate.verdict == "valid"
+            else "a measurement is not valid"
+        )
+        speed = f"There is no speed-up, because {why}."
     elif candidate.no_difference:
         speed = f"There is no difference in speed (95% interval {speedup_interval(candidate)})."
     else:
@@ -110,7 +115,9 @@ def versus_summary(reference: CaseResult, candidate: CaseResult, is_right: bool 
         lines.append(f"{role}: {time}, {case.verdict}")
     if candidate.max_abs_error is not None:
         errors = f"largest error {error(candidate.max_abs_error)}, relative error {error(candidate.relative_error)}"
-        lines[-1] += f", {errors}, {plural(candidate.checked_steps or 0, 'timed step')} checked"
+        lines[-1] += f", {errors}"
+    if candidate.checked_steps:
+        lines[-1] += f", {plural(candidate.checked_steps, 'timed step')} checked"
     lines += notes(candidate)
     for role, case in (("reference", reference), ("candidate", candidate)):
         if told := findings_as_text(finding for finding in case.findings if finding.severity != "note"):

@@ -33,7 +33,7 @@ def explanations(score: Score) -> list[str]:
 def summary(result: Result) -> Iterator[str]:
     """Yield a line for each further baseline, the count of verdicts, and `fast_p`."""
     for case in result.cases:
-        if not case.candidate and case.executor != "eager" and case.verdict != "skipped":
+        if not case.candidate and not case.is_reference and case.verdict != "skipped":
             found = f"{case_wording.speedup(case)} beside eager" if case.speedup else case.verdict
             yield f"Baseline {case.id}: {found}. {case.short_reason}".rstrip()
     yield f"Candidates: {tally(score.verdict for score in result.scores)}"

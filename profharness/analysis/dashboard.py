@@ -11,10 +11,9 @@ from profharness.model.judged.catalogue.correctness import NOT_COMPUTED, Accurac
 from profharness.model.judged.catalogue.executors import ExecutorFallback
 from profharness.model.judged.dashboard import Dashboard, Mean, Model, Row
 from profharness.model.judged.result import CaseResult, Result
-from profharness.model.request.spec import AS_IS
+from profharness.model.request.spec import AS_IS, REFERENCE
 
 WORST = 3
-_EAGER = "eager"
 _ON_ACCURACY = (WrongResult, AccuracyUndecided)
 _NO_PASS = (*NOT_COMPUTED, AccuracyUndecided, ExecutorFallback)
 _Table = tuple[str, str | None, str, bool]
@@ -45,7 +44,7 @@ def rows_over_time(runs: Sequence[Result]) -> list[list[tuple[int, Row]]]:
     for index, run in enumerate(runs):
         tables = known.setdefault(frozenset(run.machine.versions.items()), {})
         cases = [case for case in run.cases if run.kind == "run" and (case.executor != AS_IS or "model" in case.params)]
-        eager = {case.group: case for case in cases if case.executor == _EAGER and was_tried(case)}
+        eager = {case.group: case for case in cases if case.is_reference and was_tried(case)}
         for case in cases:
             table = tables.setdefault(_table_of(case), {})
             if case.id not in table or supersedes(case, table[case.id].case):
@@ -57,7 +56,7 @@ def rows_over_time(runs: Sequence[Result]) -> list[list[tuple[int, Row]]]:
                     earlier.append((index, row))
     suites = {case.workload for run in runs for case in run.cases if "model" in case.params}
     ordered = sorted(rows, key=lambda key: (key[0] not in suites, key[0], key[1] or "", *key[2:]))
-    return [rows[key][name] for key in ordered for name in sorted(rows[key], key=lambda name: name != _EAGER)]
+    return [rows[key][name] for key in ordered for name in sorted(rows[key], key=lambda name: name != REFERENCE)]
 
 
 def _table_of(case: CaseResult) -> _Table:
@@ -74,9 +73,7 @@ def _name_of(case: CaseResult) -> str:
 
 def _rows(run: Result, key: _Table, table: Sequence[_Measurement]) -> Iterable[Row]:
     """Yield a table's row for each executor."""
-    newest_eager = {
-        measurement.case.group: measurement.case for measurement in table if measurement.case.executor == _EAGER
-    }
+    newest_eager = {measurement.case.group: measurement.case for measurement in table if measurement.case.is_reference}
     for executor in dict.fromkeys(measurement.case.executor for measurement in table):
         models = [
             _model(measurement, measurement.eager or newest_eager.get(measurement.case.group))
@@ -157,7 +154,7 @@ def _against_eager(eager: CaseResult, case: CaseResult) -> dict[str, Any]:
     """Return the figures that are relative to eager: speed-up, compile time and memory compression."""
     timed = case if case.speedup else with_speedups([eager, case])[1]
     figures: dict[str, Any] = {"speedup": timed.speedup, "speedup_clock": timed.speedup_clock}
-    if case.cold_caches and case.executor != _EAGER and case.compile_s is not None and eager.compile_s is not None:
+    if case.cold_caches and not case.is_reference and case.compile_s is not None and eager.compile_s is not None:
         figures["compile_s"] = case.compile_s - eager.compile_s
     # The memory that other cases in the process hold is subtracted from a peak, so a tiny peak can be zero or unknown.
     before, after = eager.peak_memory_bytes or 0, case.peak_memory_bytes or 0

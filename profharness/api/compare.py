@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from profharness.analysis.compare import compare_results
 from profharness.analysis.compare_traces import compare_traces
-from profharness.api.judging import TOLERANCE_NOT_APPLIED
+from profharness.api.judging import remarks_on_tolerance
 from profharness.api.options import Judging, JudgingOptions, takes_judging_options
 from profharness.api.validate import validate
 from profharness.checks.external import judge_for_comparison
@@ -74,13 +74,13 @@ def compare(
     if clock not in CLOCKS:
         raise unknown_name("clock", clock, CLOCKS)
     percent = None if max_regression is None else percent_from(max_regression)
+    judging = Judging.from_options(options)
     if _is_trace(before) and _is_trace(after):
-        judging = Judging.from_options(options)
         first, second = (_judged_trace(side, range_name, nsys, judging) for side in (before, after))
         return compare_traces(first, second, percent, clock)
     if range_name is not None:
         raise UsageError("--range is for two traces")
     old, new = _judged(before, options), _judged(after, options)
     comparison = compare_results(old, new, percent, clock)
-    remarks = (f"In {run.path}, {text}" for run in old + new for text in run.remarks if TOLERANCE_NOT_APPLIED in text)
+    remarks = (f"In {run.path}, {text}" for run in old + new for text in remarks_on_tolerance(run, judging))
     return comparison.model_copy(update={"remarks": [*comparison.remarks, *dict.fromkeys(remarks)]})

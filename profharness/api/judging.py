@@ -1,6 +1,6 @@
 """Judging a stored run, worker by worker."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from profharness.api.options import Judging
 from profharness.checks.audit import judge_audit
@@ -9,14 +9,13 @@ from profharness.checks.figures.processes import across_processes
 from profharness.checks.scores import with_scores
 from profharness.checks.verdict import Judge, unmeasured
 from profharness.model.judged.result import CaseResult, Result, Tolerances
-from profharness.model.request.spec import AS_IS
 from profharness.model.stored.evidence import Case
 from profharness.model.stored.run import Run
 from profharness.model.units import plural
 from profharness.store.folder import Recording
 from profharness.trace.frames import Trace
 
-TOLERANCE_NOT_APPLIED = "atol and rtol cannot be applied"
+_NOT_APPLIED = "atol and rtol cannot be applied"
 
 
 def judge_recording(recording: Recording, judging: Judging, known: Mapping[str, CaseResult] | None = None) -> Result:
@@ -32,7 +31,7 @@ def judge_recording(recording: Recording, judging: Judging, known: Mapping[str, 
         across_processes([judged.get(_key(one)) or unmeasured(one) for one in (*run.repeats_of(case), case)])
         for case in run.cases
     ]
-    result = _result(recording, judging.tolerances, with_speedups(cases), _remarks_on_format_1(run))
+    result = _result(recording, judging, with_speedups(cases))
     return with_scores(result, [case.spec for case in run.cases])
 
 
@@ -44,46 +43,42 @@ def _key(case: Case) -> tuple[str, int | None]:
 def judge_audit_recording(recording: Recording, trace: Trace | None, judging: Judging) -> Result:
     """Judge an audit whose trace has already been parsed."""
     assert recording.run.audit
-    version = recording.run.format_version
-    cases = judge_audit(recording.run.audit, trace, judging.tolerances, judging.waivers, version)
-    remarks = [f"{TOLERANCE_NOT_APPLIED} to an audit, which compares no results."] if judging.result_tolerance else []
-    return _result(recording, judging.tolerances, cases, remarks)
+    cases = judge_audit(recording.run.audit, trace, judging.tolerances, judging.waivers)
+    return _result(recording, judging, cases)
 
 
-def _result(recording: Recording, tolerances: Tolerances, cases: list[CaseResult], remarks: Iterable[str]) -> Result:
+def _result(recording: Recording, judging: Judging, cases: list[CaseResult]) -> Result:
     run = recording.run
-    return Result(
+    result = Result(
         kind="audit" if run.audit else "run",
         path=str(recording.folder),
         run_id=run.id,
         created=run.created,
         tracer=run.tracer,
         machine=run.machine,
-        tolerances=tolerances,
+        tolerances=judging.tolerances,
         cases=cases,
         remarks=[
             *run.remarks,
             *_remarks_on_variants(run),
             *_remarks_on_company(run, cases),
             *_remarks_on_spread(run),
-            *remarks,
         ],
     )
+    return result.model_copy(update={"remarks": [*result.remarks, *remarks_on_tolerance(result, judging)]})
 
 
-def _remarks_on_format_1(run: Run) -> Iterator[str]:
-    """Yield a remark if a tolerance is asked for cases that have no stored errors to apply it to."""
-    old = {
-        case.spec.id
-        for case in (*run.repeats, *run.cases)
-        if case.evidence and case.evidence.format_version == 1 and case.spec.executor != AS_IS
-        if case.spec.tolerance or case.spec.default_tolerance
-    }
-    if old:
-        yield (
-            f"{TOLERANCE_NOT_APPLIED} to {plural(len(old), 'case')} stored in format 1, which keeps no errors. "
-            "The verdicts of such cases are unchanged. Measure them again to use a tolerance."
-        )
+def remarks_on_tolerance(result: Result, judging: Judging) -> list[str]:
+    """Return a remark if `atol` or `rtol` is given for cases that have no stored errors to apply it to."""
+    if result.kind == "audit":
+        return [f"{_NOT_APPLIED} to an audit, which compares no results."] if judging.result_tolerance else []
+    count = sum(case.results_checked == "before timing" and case.max_abs_error is None for case in result.cases)
+    if not (count and (judging.result_tolerance or judging.default_tolerance)):
+        return []
+    return [
+        f"{_NOT_APPLIED} to {plural(count, 'case')} whose errors were not stored. The verdicts of such cases are "
+        "unchanged. Measure them again to use a tolerance."
+    ]
 
 
 def _remarks_on_company(run: Run, cases: Sequence[CaseResult]) -> Iterator[str]:

@@ -21,8 +21,6 @@ class Need:
 
 
 TRACE = Need(lambda context: bool(context.windows), was_tried=lambda context: True)
-FORMAT_2 = Need(lambda context: context.evidence.format_version >= 2)
-"""A case of format 1 keeps the verdict that it had, so the checks that came with format 2 leave it alone."""
 BYTES = Need(lambda context: context.io_bytes is not None)
 """IOBytes, either declared or derived."""
 PEAK_BANDWIDTH = Need(lambda context: context.gpu is not None and context.gpu.peak_bytes_per_s is not None)
@@ -49,6 +47,8 @@ class Check:
     rule: Callable[[Context], Iterator[Finding]]
     needs: tuple[Need, ...] = ()
     applies: Callable[[Context], bool] = lambda context: True
+    is_decided: Callable[[Context], bool] = lambda context: True
+    """Whether the evidence shows that the fault is absent. If not, a rule that finds nothing has not passed."""
 
     def run(self, context: Context) -> tuple[CheckOutcome, list[Finding]]:
         """Run the rule if it applies and has its evidence, and return the outcome with the findings."""
@@ -59,7 +59,7 @@ class Check:
         findings = list(self.rule(context))
         if findings:
             return outcome_of(findings[0]), findings
-        return "not checked" if could_miss(self.kind, context) else "passed", []
+        return "passed" if self.is_decided(context) and not could_miss(self.kind, context) else "not checked", []
 
 
 def outcome_of(finding: Finding) -> CheckOutcome:

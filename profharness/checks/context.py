@@ -4,14 +4,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
+from profharness.model.judged.catalogue.scenarios import SCENARIOS, TIMED_STEPS, Scenario
 from profharness.model.judged.result import Clock, Tolerances
+from profharness.model.judged.tolerances import under_tolerance
 from profharness.model.request.spec import CaseSpec
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.evidence import Evidence
+from profharness.model.stored.results import Compared
 from profharness.model.stored.run import Gpu
 from profharness.trace.event_offset import Offsets
 from profharness.trace.stream_joins import unjoined
 from profharness.trace.timeline import Rows, Timeline, Window, lost_records
+
+_STEP_REASON = "a Step or a bare function has no reference to compare with. Use a Call to have its results checked"
+_SUITE_REASON = "a suite's function has no reference to compare with, so only its test's own asserts check it"
 
 
 @dataclass(frozen=True)
@@ -36,14 +42,55 @@ class Context:
         return "host" if self.gpu is None else "span" if self.queued_ahead else "busy"
 
     @property
+    def is_reference(self) -> bool:
+        return self.evidence.subject == "reference"
+
+    @property
+    def is_variant(self) -> bool:
+        return self.evidence.subject == "variant"
+
+    @property
     def result_tolerance(self) -> ResultTolerance:
         """The tolerance that judges the results: the command line's, over the workload's, over pyproject.toml's.
 
-        The flags of the command that is judging are already in `spec`. Format 1 stored no errors, so it has none.
+        The flags of the command that is judging are already in `spec`.
         """
-        if self.evidence.format_version == 1:
-            return ResultTolerance()
         return self.spec.tolerance.over(self.evidence.tolerance).over(self.spec.default_tolerance)
+
+    @cached_property
+    def compared(self) -> list[Compared]:
+        """The comparisons of the case's results, in the table's order. A new tolerance decides them anew."""
+        if not (results := self.evidence.results):
+            return []
+        entries = [entry for name in SCENARIOS for entry in results.compared if entry.scenario == name]
+        if self.result_tolerance == results.tolerance:
+            return entries
+        return [under_tolerance(entry, self.result_tolerance) for entry in entries]
+
+    def entries(self, row: Scenario) -> list[Compared]:
+        return [entry for entry in self.compared if entry.scenario == row.name]
+
+    def was_compared(self, row: Scenario) -> bool:
+        return any(entry.results for entry in self.entries(row))
+
+    @cached_property
+    def why_timed_steps_are_unchecked(self) -> str | None:
+        """Why nothing shows whether the timed steps did their work, if that is so."""
+        results, entries = self.evidence.results, self.entries(TIMED_STEPS)
+        if self.evidence.subject == "step":
+            return _SUITE_REASON if self.spec.test else _STEP_REASON
+        if failure := self.evidence.failures.get("results"):
+            return f"the check failed ({failure})"
+        if results and results.limitation:
+            return results.limitation.rstrip(".")
+        if any(entry.outcome == "wrong" for entry in entries):
+            return None
+        for entry in entries:
+            if entry.reason:
+                return entry.reason if entry.outcome == "skipped" else f"the check failed ({entry.reason})"
+            if undecided := entry.those("undecided"):
+                return undecided[0].remark or "the tolerance is too wide to decide them"
+        return None if entries else "the run holds no comparison of them"
 
     @cached_property
     def lost_records(self) -> list[int]:
@@ -84,7 +131,7 @@ class Context:
 
     @property
     def runs_eagers_kernels(self) -> bool:
-        return self.spec.executor in ("eager", "cudagraph")
+        return self.is_reference or (self.spec.executor == "cudagraph" and not self.is_variant)
 
     @property
     def io_bytes(self) -> int | None:

@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from statistics import geometric_mean
 
+from profharness.model.ending import Ending
+from profharness.model.errors import ReferenceFailed
 from profharness.model.judged.catalogue.correctness import WrongResult, WrongWhenTimed
+from profharness.model.judged.catalogue.overhead import DisturbedClock
 from profharness.model.judged.catalogue.scoring import EvalModeOnly, LibraryKernels, UnusableOutput, WrongDistribution
 from profharness.model.judged.result import CaseResult, Result
 from profharness.model.judged.score import Outcome, Score
-from profharness.model.reasons import in_one_line
-from profharness.model.request.scoring import DID_NOT_BUILD, NO_CANDIDATE, REFERENCE_FAILED, RESHAPED_INPUT, Scoring
+from profharness.model.request.scoring import NO_CANDIDATE, Scoring
 from profharness.model.request.spec import CaseSpec
 from profharness.model.text import clipped
 
@@ -26,7 +28,12 @@ _WORST_FIRST: tuple[Outcome, ...] = (
     "valid",
 )
 _OF_WRONG_OUTPUT = (WrongResult, WrongWhenTimed, EvalModeOnly, UnusableOutput, WrongDistribution)
-_TIMED_OUT = "The worker was stopped: it ran past"
+_FOR_ENDING: dict[Ending | None, Outcome] = {
+    "reference failed": "reference failed",
+    "reshaped input": "invalid",
+    "did not build": "did not build",
+    "timed out": "timed out",
+}
 _OTHERS_FRAME = re.compile(r'^  File ".*/(torch/nn/modules/module|profharness/measure/.*)\.py", .*\n(    .*\n)*', re.M)
 _EMPTY_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?=\S)")
 _MOST_OF_MESSAGE = 1500  # characters: room for a compiler's error, and short enough for a prompt
@@ -37,7 +44,7 @@ def with_scores(result: Result, specs: Sequence[CaseSpec]) -> Result:
     scorings = {spec.id: spec.scoring for spec in specs if spec.scoring}
     if not scorings:
         return result
-    baselines = {case.group: case for case in result.cases if case.executor == "eager"}
+    baselines = {case.group: case for case in result.cases if case.is_reference}
     cases = [_without_blame(case, baselines.get(case.group)) for case in result.cases]
     by_candidate: dict[tuple[str, str], list[CaseResult]] = {}
     for case in cases:
@@ -63,21 +70,16 @@ def fast_p(scores: Sequence[Score], *, by_problem: bool) -> dict[str, float]:
 def _without_blame(case: CaseResult, baseline: CaseResult | None) -> CaseResult:
     """A candidate that failed where the reference fails too is skipped."""
     if case.candidate and case.verdict == "failed" and baseline and baseline.verdict == "failed":
-        return case.model_copy(update={"verdict": "skipped", "reason": f"{REFERENCE_FAILED}\n{baseline.reason}"})
+        failure = ReferenceFailed(baseline.reason or "")
+        return case.model_copy(update={"verdict": "skipped", "ending": failure.ending, "reason": str(failure)})
     return case
 
 
 def _outcome(case: CaseResult) -> Outcome:
-    reason = case.reason or ""
     if case.executor == NO_CANDIDATE:
         return "missing"
-    if reason.startswith(REFERENCE_FAILED):
-        return "reference failed"
-    if reason.startswith(RESHAPED_INPUT):
-        return "invalid"
     if case.verdict in ("failed", "skipped"):
-        timed_out = reason.startswith(_TIMED_OUT)
-        return "did not build" if reason.startswith(DID_NOT_BUILD) else "timed out" if timed_out else "crashed"
+        return _FOR_ENDING.get(case.ending, "crashed")
     if case.verdict == "invalid":
         first = next(finding for finding in case.findings if finding.decides)
         return "wrong" if first.is_of(*_OF_WRONG_OUTPUT) else "invalid"
@@ -90,9 +92,12 @@ def _message(case: CaseResult, baseline: CaseResult | None) -> str:
         return size + "\n".join(f"{one.id}: {one.evidence} {one.cause} {one.remedy}".rstrip() for one in deciding[:2])
     if case.reason:
         return size + clipped(_EMPTY_TRACEBACK.sub("", _OTHERS_FRAME.sub("", case.reason)), _MOST_OF_MESSAGE)
+    if case.speedup is None and baseline and baseline.verdict == "valid":
+        disturbed = [one.evidence for one in (*case.findings, *baseline.findings) if one.is_of(DisturbedClock)]
+        return f"{size}There is no speed-up, because a clock was disturbed. {''.join(disturbed[:1])}"
     if case.speedup is None and baseline:
         why = [finding.evidence for finding in baseline.findings if finding.decides]
-        why.append(in_one_line(baseline.reason or ""))
+        why.append(baseline.short_reason)
         return f"{size}There is no speed-up, because the reference's time is {baseline.verdict}. {why[0]}"
     return ""
 

@@ -15,16 +15,18 @@ from profharness.checks.rules import (
     arithmetic,
     bandwidth,
     clocks,
-    correctness,
     executors,
     gradients,
+    input_health,
     machine,
+    results,
     scoring,
     side_effects,
     stability,
 )
 from profharness.checks.suppression import suppress_explained
 from profharness.model.judged.catalogue.activity import ClockDisagreement
+from profharness.model.judged.catalogue.scenarios import SCENARIOS
 from profharness.model.judged.finding import Finding
 from profharness.model.judged.result import CaseResult, CheckOutcome, Tolerances, Verdict, verdict_of
 from profharness.model.protocol import nvtx_names
@@ -41,7 +43,8 @@ CHECKS = [
         clocks,
         activity,
         gradients,
-        correctness,
+        results,
+        input_health,
         side_effects,
         executors,
         bandwidth,
@@ -72,7 +75,7 @@ class Judge:
         if not timing.is_possible:
             context, _ = self.context(case.with_evidence(timing=Timing(gated=timing.gated)))
             return context, missing_evidence(
-                "Some of the stored times are negative or not finite.", "The run is damaged."
+                "Some of the stored times are missing, negative or not finite.", "The run is damaged."
             )
         windows = timeline.steps(nvtx_names.step_range(self.run_id, case.spec.id)) if timeline else []
         missing = self._why_trace_is_unusable(
@@ -110,11 +113,12 @@ class Judge:
         context, missing = self.context(case)
         findings = [missing] if missing else []
         outcomes: dict[str, CheckOutcome] = {}
-        is_candidate = bool(case.spec.scoring and case.spec.scoring.candidate)
-        for check in CHECKS + scoring.CHECKS * is_candidate:
+        is_candidate = bool(case.spec.pair or case.evidence.candidate)
+        for check in CHECKS + scoring.CHECKS if is_candidate else CHECKS:
             outcomes[check.kind.id], found = check.run(context)
-            findings += found
-        findings += scoring.unchecked_steps(context) if is_candidate else ()
+            findings += [finding for finding in found if finding not in findings]
+        if is_candidate:
+            findings += scoring.unchecked_steps(context)
         findings = suppress_explained([*findings, *_failed_probes(context)], {**case.spec.waivers, **waivers})
         findings = [finding.for_audience("suite") for finding in findings] if case.spec.test else findings
         kernels = median_kernel_times(context.usable_windows, context.timeline)
@@ -159,7 +163,9 @@ def unmeasured(case: Case) -> CaseResult:
     """Return the result of a case that failed, was skipped or was never reached."""
     verdicts: dict[str, Verdict] = {"failed": "failed", "skipped": "skipped"}
     reason = case.reason or "not measured: the run was interrupted"
-    return CaseResult(**_identity(case), verdict=verdicts.get(case.status, "unknown"), reason=reason)
+    return CaseResult(
+        **_identity(case), verdict=verdicts.get(case.status, "unknown"), ending=case.ending, reason=reason
+    )
 
 
 def _identity(case: Case) -> dict[str, Any]:
@@ -175,6 +181,11 @@ def _identity(case: Case) -> dict[str, Any]:
 def _failed_probes(context: Context) -> Iterator[Finding]:
     """Yield a finding for each piece of evidence that the run tried to collect and does not have."""
     evidence = context.evidence
+    for entry in evidence.results.compared if evidence.results else ():
+        if entry.scenario not in SCENARIOS:
+            yield missing_evidence(f"The run has a check on {entry.scenario!r}, which is unknown.", "It is damaged.")
+    if evidence.subject != "step" and not evidence.results and "results" not in evidence.tried:
+        yield missing_evidence("The evidence on results is missing.", "The run is damaged.")
     for name in evidence.tried:
         # The names come from the stored run, which a newer version may have written with fields that we lack.
         if name in Evidence.model_fields and (getattr(evidence, name) is None or name in evidence.failures):

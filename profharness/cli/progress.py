@@ -50,7 +50,7 @@ class _Count:
 
     def end(self, case: Case) -> None:
         """A candidate that does not build is not tried at its other sizes, so those are reached too."""
-        if case.did_not_build:
+        if case.ending == "did not build":
             self._reached.update(spec.id for spec in self._specs if spec.pair == case.spec.pair)
 
     def begin(self, message: Working) -> bool:

@@ -134,6 +134,7 @@ class InProcessWorker:
     def open(device: torch.device, sampling: Sampling, *, is_stored: bool) -> Iterator["InProcessWorker"]:
         """A stored run has one tracer. That is kineto, since any test of a suite may make CUPTI unavailable."""
         tracer = "kineto" if is_stored and not _under_nsys() else tracer_name(device)
+        user_has_frozen = gc.get_freeze_count() > 0
         gc.freeze()  # the collections between samples then pass over the user's objects
         try:
             with scratch_folder() as scratch:
@@ -141,7 +142,8 @@ class InProcessWorker:
                 context = WorkerContext.open(secrets.token_hex(4), device, recorder, sampling)
                 yield InProcessWorker(context, scratch, tracer)
         finally:
-            gc.unfreeze()
+            if not user_has_frozen:  # `unfreeze` cannot tell the user's frozen objects from ours
+                gc.unfreeze()
 
     def measurement(self, case: Case, calibration_us: list[float], trace_file: Path | None) -> Measurement:
         """Read the trace once the capture has ended. A cleaned copy goes to `trace_file`, if that is given."""

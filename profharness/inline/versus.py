@@ -10,12 +10,12 @@ import torch
 from profharness.checks.figures import with_speedups
 from profharness.inline.measuring import current_device, gpu_of, machine_of, measure, spec_for, tracer_name
 from profharness.measure.step.inputs import Inputs
-from profharness.measure.tracebacks import describe
+from profharness.measure.tracebacks import describe, ending_of
 from profharness.model.errors import UsageError
-from profharness.model.judged.catalogue.correctness import NOT_COMPUTED, StaleOutput, WrongResult
+from profharness.model.judged.catalogue.correctness import NOT_COMPUTED, AccuracyUndecided, StaleOutput
 from profharness.model.judged.display.summary import Summary
 from profharness.model.judged.result import CaseResult, Result, Tolerances
-from profharness.model.request.spec import Sampling
+from profharness.model.request.spec import REFERENCE, Sampling
 from profharness.model.workload import Call
 from profharness.reports.case_wording import versus_summary
 
@@ -43,7 +43,10 @@ class VersusResult(Result):
             return None
         if case.verdict == "failed" or any(finding.is_of(*NOT_COMPUTED) for finding in case.findings):
             return False
-        return True if case.checks.get(WrongResult.id) == "passed" and case.results_checked != "not checked" else None
+        is_undecided = any(finding.is_of(AccuracyUndecided) for finding in case.findings) or any(
+            case.checks.get(kind.id) == "unknown" for kind in NOT_COMPUTED
+        )
+        return None if is_undecided or case.results_checked == "not checked" else True
 
     @property
     def speedup(self) -> float | None:
@@ -87,14 +90,23 @@ def versus(
     options: dict[str, Any] = {"kwargs": kwargs, "draw": draw, "fixed_inputs": fixed_inputs, "atol": atol, "rtol": rtol}
     call = Call(reference, *args, variants={_CANDIDATE: candidate}, **options)
     device, name = _device_of(call), getattr(reference, "__name__", type(reference).__name__)
-    eager, variant = (spec_for(name, call, executor, pass_name, l2, waive or {}) for executor in ("eager", _CANDIDATE))
+    eager, variant = (
+        spec_for(name, call, executor, pass_name, l2, waive or {}) for executor in (REFERENCE, _CANDIDATE)
+    )
     cases = [measure(eager, call, Sampling(), device)]
     try:
         cases.append(measure(variant, call, Sampling(), device))
     except Exception as error:  # the reference ran, so this is an answer about the candidate
         identity = cases[0].model_dump(include={"group", "workload", "pass_name", "l2"})
         cases.append(
-            CaseResult(id=variant.id, executor=_CANDIDATE, verdict="failed", reason=describe(error), **identity)
+            CaseResult(
+                id=variant.id,
+                executor=_CANDIDATE,
+                verdict="failed",
+                ending=ending_of(error),
+                reason=describe(error),
+                **identity,
+            )
         )
     return VersusResult(
         path="",

@@ -6,7 +6,7 @@ from profharness.measure.journal import Journal
 from profharness.model.errors import SetupError
 from profharness.model.protocol.messages import Job
 from profharness.model.request.selection import matches
-from profharness.model.request.spec import AS_IS, CaseSpec
+from profharness.model.request.spec import AS_IS, REFERENCE, CaseSpec
 from profharness.model.workload import Call, Step
 
 
@@ -64,7 +64,7 @@ class CaseQueue:
 
     def _single_step(self, spec: CaseSpec) -> list[CaseSpec]:
         """Return the one case of a `Step` unless the run has it, and drop the group's other executors unbuilt."""
-        if spec.required and spec.executor not in ("eager", AS_IS):
+        if spec.required and spec.executor not in (REFERENCE, AS_IS):
             raise SetupError(f"a Step is timed as it is. Return a Call to put it through {spec.executor}")
         for other in [other for other in self._waiting if other.group == spec.group and not other.required]:
             self._waiting.remove(other)

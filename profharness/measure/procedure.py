@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from profharness.measure.stages.build import BuiltCase, WorkerContext, build_case
+from profharness.measure.stages.checking import Checking
 from profharness.measure.stages.counting import count
 from profharness.measure.stages.evidence import evidence_of
-from profharness.measure.stages.probing import ACCURACY, probe, verify
+from profharness.measure.stages.probing import probe, verify
 from profharness.measure.stages.sampling import sample_traced, sample_untraced
 from profharness.measure.stages.warm_up import warm_up
 from profharness.measure.timing.stopping import longest_collection_s
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
-from profharness.model.stored.results import Accuracy
 from profharness.model.workload import Call, Step
 
 
@@ -23,8 +23,7 @@ class PreparedCase:
     """Runs the remaining stages. Call it within `calibrated_capture`."""
     tracing_s: float
     """About how long that takes, at most."""
-    accuracy: Accuracy | None = None
-    """The first comparison with eager, if there was one."""
+    checking: Checking
 
 
 def measure_case(
@@ -35,19 +34,22 @@ def measure_case(
     The caller opens the capture between the two, so that many cases can share one.
     """
     case = build_case(spec, workload, context)
+    checking = Checking(case, alone=alone)
+    with case.stage("reference"):
+        checking.before_first_call()
     with case.stage("warm-up"), case.watch.watching():
-        warmed = warm_up(case, allocated_by_others)
-    if isinstance(workload, Call) and not case.is_reference:  # comparing it with eager takes long, and is not timed
+        warmed = warm_up(case, checking, allocated_by_others)
+    if case.subject in ("executor", "variant"):  # comparing it with eager takes long, and is not timed
         context.turn.share()
     with case.stage("probes"):
-        probing = probe(case, alone=alone)
+        probing = probe(case, checking, alone=alone)
     context.turn.take()
     with case.stage("wall samples"), case.watch.watching():
-        untraced = sample_untraced(case, probing.checker)
+        untraced = sample_untraced(case, checking.timed)
 
     def finish() -> Case:
         with case.stage("traced samples"), case.watch.watching():
-            traced = sample_traced(case, probing.checker, untraced.blocker_timeout_s)
+            traced = sample_traced(case, checking.timed, untraced.blocker_timeout_s)
         verify(probing)
         with case.stage("counting"):
             counted = count(case)
@@ -55,4 +57,4 @@ def measure_case(
         return Case(spec=spec, status="measured", evidence=evidence)
 
     iteration_s = case.seconds["wall samples"] / len(untraced.wall_us)
-    return PreparedCase(case, finish, longest_collection_s(context.sampling, iteration_s), probing.found_by(ACCURACY))
+    return PreparedCase(case, finish, longest_collection_s(context.sampling, iteration_s), checking)

@@ -5,11 +5,14 @@ import traceback
 from itertools import dropwhile, groupby
 from pathlib import Path
 
+from profharness.model.ending import Ending
 from profharness.model.errors import ProfharnessError
 from profharness.model.text import clipped, encodable
 
 _HARNESS = (str(Path(__file__).parent), "<frozen ", "<string>")
 _NATIVE_FRAME = re.compile(r"^frame #\d+: .*\n?", re.MULTILINE)  # nvFuser and torch put dozens into a message
+# Each library has its own way to say this: torch, Python, cuBLAS and cuDNN, C++, and the operating system.
+_OUT_OF_MEMORY = re.compile(r"out.of.memory|MemoryError|ALLOC_FAILED|bad_alloc|allocate memory", re.IGNORECASE)
 _MOST_OF_FRAMES, _MOST_OF_MESSAGE = 3000, 2500  # characters
 
 
@@ -27,6 +30,13 @@ def describe(error: BaseException) -> str:
     message = _NATIVE_FRAME.sub("", "".join(traceback.format_exception_only(error)))
     cause = f"Caused by {summarise(error.__cause__)}" if error.__cause__ else ""
     return encodable(clipped("".join(lines), _MOST_OF_FRAMES) + clipped(message, _MOST_OF_MESSAGE) + cause).rstrip()
+
+
+def ending_of(error: BaseException) -> Ending:
+    """Return how a case ends that raised an error."""
+    if _OUT_OF_MEMORY.search(describe(error)):
+        return "out of memory"
+    return error.ending if isinstance(error, ProfharnessError) else "raised"
 
 
 def summarise(error: BaseException) -> str:

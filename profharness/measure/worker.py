@@ -31,13 +31,13 @@ from profharness.measure.stages.build import WorkerContext
 from profharness.measure.step import loading
 from profharness.measure.stop_request import StopRequest
 from profharness.measure.timing.calibration import calibrated_capture
-from profharness.measure.tracebacks import describe
+from profharness.measure.tracebacks import describe, ending_of
 from profharness.measure.tracers import RECORDERS
 from profharness.measure.turn import SharedTurn, Turn
 from profharness.model.errors import NotApplicable
 from profharness.model.protocol.messages import PREPARING, REFERENCE_SOCKET, TRACING, Job, Opening
 from profharness.model.request.spec import CaseSpec, Sampling
-from profharness.model.stored.evidence import Case
+from profharness.model.stored.evidence import Case, Status
 from profharness.model.workload import Call, Step
 
 _QUICK_BUILD_S = 0.5  # most candidates build sooner, and one that was suspended would have to wait for every sampler
@@ -58,7 +58,7 @@ class Worker:
             enter_own_working_folder(journal.scratch)
         loading.load_source(job.cases[0].source)
         self._missing = cache(partial(executors.why_missing, device=self._device))
-        names = dict.fromkeys(spec.executor for spec in job.cases[:MOST_CASES] if spec.executor != executors.EAGER.name)
+        names = dict.fromkeys(spec.executor for spec in job.cases[:MOST_CASES] if not spec.is_reference)
         if compilers := list(filter(executors.is_registered, names)):
             with self._turn.on_host():  # importing a compiler must not count against a case's timeout
                 for name in compilers:
@@ -121,7 +121,8 @@ class Worker:
             with suppress(Exception):
                 if isinstance(workload := loading.build(spec, self._device), Step):
                     return workload
-        self._journal.ended(Case(spec=spec, status="failed" if spec.required else "skipped", reason=missing))
+        status: Status = "failed" if spec.required else "skipped"
+        self._journal.ended(Case(spec=spec, status=status, ending="not applicable", reason=missing))
         return None
 
     def _admit(self, prepared: PreparedCase | None) -> bool:
@@ -167,8 +168,8 @@ class Worker:
         if shares_memory and isinstance(error, torch.OutOfMemoryError):  # it may fit in a worker of its own
             self._isolate(spec)
         else:
-            skipped = isinstance(error, NotApplicable)
-            self._journal.ended(Case(spec=spec, status="skipped" if skipped else "failed", reason=describe(error)))
+            status: Status = "skipped" if isinstance(error, NotApplicable) else "failed"
+            self._journal.ended(Case(spec=spec, status=status, ending=ending_of(error), reason=describe(error)))
 
     def _isolate(self, spec: CaseSpec) -> None:
         self._journal.replaced(spec.id, [spec.model_copy(update={"isolated": True})])

@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from profharness.model.ending import Ending
+
 
 class ProfharnessError(Exception):
     """An error whose message is complete without a traceback."""
 
     exit_code = 3
+    ending: Ending = "raised"
+    """How a case ends in which it is raised."""
 
 
 class UsageError(ProfharnessError):
@@ -22,6 +26,29 @@ class SetupError(ProfharnessError):
 
 class NotApplicable(ProfharnessError):
     """An executor has nothing to run for this workload. Its case is skipped."""
+
+    ending: Ending = "not applicable"
+
+
+class ReferenceFailed(NotApplicable):
+    """In `score`, the problem's own code does not run. That is not the candidate's fault, so its case is skipped."""
+
+    ending: Ending = "reference failed"
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(f"The problem's own reference failed.\n{detail}")
+
+
+class DidNotBuild(SetupError):
+    """In `score`, importing a candidate or building its model raised an error."""
+
+    ending: Ending = "did not build"
+
+
+class ReshapedInput(SetupError):
+    """In `score`, a candidate changed the shape or the strides of an argument."""
+
+    ending: Ending = "reshaped input"
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:

@@ -3,12 +3,12 @@
 import re
 from pathlib import PurePath
 
+from profharness.model.ending import Ending
 from profharness.model.text import clipped
 
 _OUTPUT_HEADING = "The last lines of its output:"
 _MOST_DETAIL = 6000  # characters
 _MOST_IN_ONE_LINE = 300
-_ENDING = re.compile(r"The (?:worker|command) .*")
 _RAISED = re.compile(r"^(?P<line>(?:[\w.]+(?:Error|Exception|Unsupported)\b|  what\(\): ).*)", re.MULTILINE)
 _AFTER_FRAMES = re.compile(r'^  File ".*\n(?:  .*\n)*(?P<line>\S.*)', re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.*)", line (\d+).*\n(?:    (.*))?', re.MULTILINE)
@@ -30,11 +30,11 @@ def with_output(reason: str, output: str) -> str:
     return f"{reason}\n{_OUTPUT_HEADING}\n{output}" if output else reason
 
 
-def in_one_line(reason: str) -> str:
+def in_one_line(reason: str, ending: Ending | None = None) -> str:
     """Return the exception's name with its cause. For a process that died, say first how it ended."""
     own_words = reason.partition(f"\n{_OUTPUT_HEADING}\n")[0].strip()
-    if ending := _ENDING.match(own_words):
-        lines = [ending[0], *map(_with_cause, list(_RAISED.finditer(reason))[-1:])]
+    if ending in ("crashed", "timed out"):
+        lines = [own_words.partition("\n")[0], *map(_with_cause, list(_RAISED.finditer(reason))[-1:])]
     elif raised := list(_RAISED.finditer(own_words))[-1:] or list(_AFTER_FRAMES.finditer(own_words))[:1]:
         lines = [_with_cause(raised[0])]
     else:

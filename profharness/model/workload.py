@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, overload
 
 from profharness.model.errors import UsageError, unknown_name
-from profharness.model.request.spec import PASSES
+from profharness.model.request.spec import AS_IS, PASSES, REFERENCE
 from profharness.model.request.tolerance import ResultTolerance
 
 Builder = Callable[..., Any]
@@ -86,6 +86,8 @@ class Call:
             raise UsageError(f"draw must be a function that returns new arguments, not a {type(draw).__name__}")
         if draw is not None and fixed_inputs:
             raise UsageError("draw= gives every step new values, so it does not go with fixed_inputs=True")
+        if reserved := {REFERENCE, AS_IS}.intersection(variants or ()):
+            raise UsageError(f"a variant cannot be named {min(reserved)}, which stands for the workload's own function")
         tolerance = ResultTolerance.checked(atol, rtol)
         vars(self).update(
             fn=fn,

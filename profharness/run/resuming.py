@@ -5,7 +5,7 @@ from collections.abc import Callable
 from profharness.model.errors import UsageError
 from profharness.model.request.spec import AS_IS, CaseSpec
 from profharness.model.stored.evidence import Case
-from profharness.model.stored.run import FORMAT_VERSION, Machine, Shard
+from profharness.model.stored.run import Machine, Shard
 from profharness.run.repeats import with_repeats_pending
 from profharness.store.folder import Recording
 
@@ -48,5 +48,5 @@ def resumed(
         if (known is None or known.status == "pending") and (spec.workload, spec.params) not in steps:
             kept = {name: getattr(known.spec, name) for name in _KEPT} if known else {}
             cases[spec.id] = Case(spec=spec.model_copy(update=kept))
-    run = run.model_copy(update={"cases": list(cases.values()), "select": select, "format_version": FORMAT_VERSION})
+    run = run.model_copy(update={"cases": list(cases.values()), "select": select})
     return Recording(earlier.folder, with_repeats_pending(run.with_specs(as_asked)))

@@ -1,12 +1,12 @@
 """The state of a run's cases while it goes on."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from profharness.model.ending import Ending
 from profharness.model.judged.result import CaseResult, Tolerances
 from profharness.model.protocol.messages import Job
 from profharness.model.request.spec import CaseSpec
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from profharness.checks.verdict import Judge
 
 _MOST_LOSSES = 3
-_OUT_OF_MEMORY = re.compile(r"out.of.memory|MemoryError|ALLOC_FAILED|bad_alloc|allocate memory", re.IGNORECASE)
 
 JudgedCases = dict[str, tuple[Case, CaseResult]]
 """Results by case id, each with the case as it was judged. A result holds only while that case is unchanged."""
@@ -29,7 +28,7 @@ JudgedCases = dict[str, tuple[Case, CaseResult]]
 
 def _maybe_crowded_out(outcome: WorkerOutcome, batch: list[CaseSpec]) -> set[str]:
     """Return the cases that ran out of memory, or whose worker was killed or ran out of time."""
-    ids = {case.spec.id for case in outcome.ended if _OUT_OF_MEMORY.search(case.reason or "")}
+    ids = {case.spec.id for case in outcome.ended if case.ending == "out of memory"}
     if outcome.problem and not outcome.has_hung:
         ids |= {outcome.crashed_case} if outcome.crashed_case else {spec.id for spec in batch}
     return ids
@@ -88,7 +87,7 @@ class RunState:
         judge = self._judge_for_retries(measured, worker)
         self._accept(measured, worker, judge)
         if self._cases == before and not (outcome.interrupted or crowded_out):
-            self._fail(batch[0].id, "The worker ended without measuring it.", number)
+            self._fail(batch[0].id, "crashed", "The worker ended without measuring it.", number)
         workers = sorted([*self._run.workers, worker], key=lambda record: record.number)
         self._run = self._run.model_copy(update={"workers": workers})
         self.save(outcome.remarks)
@@ -103,7 +102,9 @@ class RunState:
         else:
             self._losses[suspect] += not loss.for_good
         if self._losses[suspect] == _MOST_LOSSES:
-            self._fail(suspect, f"The process that supervised it was lost {_MOST_LOSSES} times: {loss}", None)
+            self._fail(
+                suspect, "crashed", f"The process that supervised it was lost {_MOST_LOSSES} times: {loss}", None
+            )
         fate = "and took no further part" if loss.for_good else "and started again"
         self.save([f"{lane} was lost, {fate}: {loss}"])
 
@@ -128,18 +129,18 @@ class RunState:
                 self._cases[case.spec.id] = case.model_copy(update={"worker": number})
                 self._fail_other_sizes(case, number)
         if outcome.problem and outcome.crashed_case:
-            self._fail(outcome.crashed_case, outcome.problem, number)
+            self._fail(outcome.crashed_case, outcome.ending, outcome.problem, number)
         elif outcome.problem and not any(case.status == "failed" for case in outcome.ended):
             # The worker crashed between cases, so another worker would crash as well.
             for spec in batch:
-                self._fail(spec.id, outcome.problem, number)
+                self._fail(spec.id, outcome.ending, outcome.problem, number)
 
     def _fail_other_sizes(self, case: Case, number: int) -> None:
         """A candidate is built in the same way for every size, and a build can take minutes to fail."""
-        if case.did_not_build and case.reason:
+        if case.ending == "did not build" and case.reason:
             for spec in self.pending():
                 if spec.pair == case.spec.pair:
-                    self._fail(spec.id, case.reason, number)
+                    self._fail(spec.id, case.ending, case.reason, number)
 
     def _replace(self, case_id: str, specs: list[CaseSpec]) -> None:
         """Put the first of `specs` in the case's position, and the others at the end of their group."""
@@ -175,6 +176,7 @@ class RunState:
             else:
                 self._cases[case.spec.id] = case.model_copy(update={"worker": worker.number})
 
-    def _fail(self, case_id: str, reason: str, number: int | None) -> None:
+    def _fail(self, case_id: str, ending: Ending, reason: str, number: int | None) -> None:
         if self._is_pending(case_id):
-            self._cases[case_id] = Case(spec=self._cases[case_id].spec, status="failed", reason=reason, worker=number)
+            spec = self._cases[case_id].spec
+            self._cases[case_id] = Case(spec=spec, status="failed", ending=ending, reason=reason, worker=number)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from profharness.model.ending import Ending
+from profharness.model.errors import ReferenceFailed
 from profharness.model.protocol.messages import (
     INTERRUPTED,
     JOURNAL_FILE,
@@ -31,7 +33,6 @@ from profharness.model.protocol.messages import (
     parse_message,
 )
 from profharness.model.reasons import with_output
-from profharness.model.request.scoring import REFERENCE_FAILED
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
 from profharness.run.turns import Seat
@@ -63,6 +64,8 @@ class WorkerOutcome:
     crashed_case: str | None = None
     """The case that the worker was on when it died, if it was on one."""
     problem: str | None = None
+    ending: Ending = "crashed"
+    """How the cases end that the problem is put down to."""
     has_hung: bool = False
     """Whether a candidate ran out of time in a way that other workers cannot have caused."""
     interrupted: bool = False
@@ -247,11 +250,13 @@ class Supervisor:
         limit = f"--timeout of {self._timeout_s:g} s" if self._working.case_id else "time allowed"
         if self._candidate_left_s is None:
             self._outcome.has_hung = self._is_hung_candidate()
+            self._outcome.ending = "timed out"
             self._dump_stack()
             self._record_failure(f"was stopped: it ran past the {limit}")
         else:
             self._outcome.crashed_case = self._working.case_id
-            self._outcome.problem = f"{REFERENCE_FAILED}\nIt did not answer within the {limit}."
+            self._outcome.ending = "reference failed"
+            self._outcome.problem = str(ReferenceFailed(f"It did not answer within the {limit}."))
 
     def _is_hung_candidate(self) -> bool:
         """Others can slow a candidate down much only if it runs a compiler, or if there is not a core for each."""

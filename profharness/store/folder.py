@@ -19,10 +19,11 @@ from profharness.model.protocol.messages import (
     TRACER_LOG_FILE,
 )
 from profharness.model.stored.evidence import Case
-from profharness.model.stored.run import FORMAT, Machine, Run, parse_run
+from profharness.model.stored.run import FORMAT, Machine, Run
 from profharness.model.text import encodable
 from profharness.model.units import plural, size
 from profharness.store.atomic import DRAFT_PREFIX, write_atomically
+from profharness.store.formats import parse_run
 from profharness.tools.logs import MOST_LOG_BYTES, excerpt, tail
 from profharness.tools.tracers import TRACERS, Tracer, tracer_named
 

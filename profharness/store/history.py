@@ -19,9 +19,11 @@ from profharness.analysis.run_order import machine_of, stage_of
 from profharness.model.errors import SetupError, UsageError
 from profharness.model.judged.catalogue.correctness import WrongResult
 from profharness.model.judged.chart_data import Detail
-from profharness.model.judged.result import FORMAT_1_REASON, CaseResult, Result
+from profharness.model.judged.result import CaseResult, Result
 from profharness.model.record import first_problem
 from profharness.parsers.nsys.sqlite import MAGIC
+from profharness.store.format_2_results import NO_SUCH_CHECK
+from profharness.store.formats import ending_in
 
 VERSION = 1
 APPLICATION_ID = int.from_bytes(b"prfh", "big")
@@ -140,13 +142,15 @@ def read_runs(path: Path) -> list[Result]:
 
 
 def _with_cases(run: Result, cases: list[CaseResult]) -> Result:
-    """Return a run with its cases. One that was added before results had a record of their checks gets one."""
+    """Return a run with its cases. Those that an earlier release added get the fields that it lacked."""
 
     def completed(case: CaseResult) -> CaseResult:
+        if not case.ending:
+            case = case.model_copy(update={"ending": ending_in(case.reason, case.verdict)})
         if run.kind != "run" or case.clock is None or case.results_checked:
             return case
         checked = "before timing" if case.checks.get(WrongResult.id) in ("passed", "found") else "not checked"
-        fields = {"results_checked": checked, "not_checked_reason": FORMAT_1_REASON, "checked_steps": 0, "processes": 1}
+        fields = {"results_checked": checked, "not_checked_reason": NO_SUCH_CHECK, "checked_steps": 0, "processes": 1}
         return case.model_copy(update=fields)
 
     return run.model_copy(update={"cases": list(map(completed, cases))})

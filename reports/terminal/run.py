@@ -104,7 +104,7 @@ def _audited(cases: Sequence[CaseResult]) -> Iterator[RenderableType]:
 
 def _heading(name: str, cases: Sequence[CaseResult]) -> Text:
     notes = [f"{cases[0].l2} L2"] if any(case.clock in ("span", "busy") for case in cases) else []
-    notes += [f"speed-up by {case.speedup_clock} time" for case in cases if case.executor == "eager" and case.speedup]
+    notes += [f"speed-up by {case.speedup_clock} time" for case in cases if case.is_reference and case.speedup]
     if (processes := max(case.processes or 1 for case in cases)) > 1:
         notes.append(plural(processes, "process"))
     return Text.assemble(plain(name, "bold"), plain(f"  {', '.join(notes)}", "dim"))

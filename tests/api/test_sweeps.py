@@ -65,4 +65,4 @@ def test_an_optimizers_step_goes_through_the_compiler_and_its_state_is_checked(p
         assert compiled.speedup_clock == "wall"
         assert compiled.proof.compiling_steps == 0
         assert compiled.proof.graphs == 1
-        assert evidence.accuracy.compared == 8
+        assert [entry.results for entry in evidence.results.compared if entry.scenario == "first values"] == [8]

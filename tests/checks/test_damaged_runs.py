@@ -168,6 +168,7 @@ def test_a_result_of_another_dtype_is_not_put_down_to_rounding(run):
         "name": "output",
         "structure": "is torch.bfloat16 () on cuda:0, where eager's is torch.float32 () on cuda:0",
     }
+    loss |= {"dtype": "", "elements": 0, "differing": 0, "first_index": [], "rounding": 0}
     edit_evidence(run, lambda evidence: evidence["accuracy"].update(differences=[loss]))
     (finding,) = [finding for finding in ph.validate(run).cases[1].findings if finding.severity == "error"]
     assert (finding.id, finding.evidence) == ("wrong-result", f"The output {loss['structure']}.")

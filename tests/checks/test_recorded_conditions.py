@@ -2,9 +2,7 @@
 
 import pytest
 
-import profharness as ph
 from profharness.api.plants import DEFUSED_PLANTS
-from profharness.store.folder import Recording
 
 
 @pytest.fixture(scope="module")
@@ -53,13 +51,3 @@ def test_work_on_the_host_counts_in_the_speedup(pair):
 def test_the_declared_bytes_of_a_users_own_graph_stand(judged):
     (case,) = (case for case in judged("conditions").cases if case.workload == "own_graph")
     assert (case.verdict, raised(case)) == ("valid", [])
-
-
-def test_cases_of_format_1_keep_the_verdicts_that_they_had(recording):
-    stored = ph.load(recording("conditions"))
-    older = stored.run.model_copy(update={"cases": [case.with_evidence(format_version=1) for case in stored.run.cases]})
-    judged = ph.validate(Recording(stored.folder, older)).cases
-    cases = {case.workload: case for case in judged if case.params.get("fault") == "True"}
-    assert cases["empty_graph"].verdict == "unknown"
-    for workload, check in (("one_call_in_fifteen", "uneven-steps"), ("refused_launch", "failed-launch")):
-        assert (cases[workload].verdict, cases[workload].checks[check]) == ("valid", "not checked")

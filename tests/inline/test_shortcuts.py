@@ -94,9 +94,9 @@ def test_a_variant_with_nothing_to_compare_is_unknown(x):
     assert judged(lambda x: str(x.sum()), lambda x: "", x) == ("unknown", ["accuracy-undecided"])
 
 
-def test_a_tolerance_that_admits_zeros_decides_nothing(x):
+def test_a_tolerance_that_admits_zeros_does_not_excuse_them(x):
     found = judged(lambda x: x.tanh() / 1000, lambda x: x / 1e9, x, atol=0.01)
-    assert found == ("unknown", ["accuracy-undecided"])
+    assert found == ("invalid", ["wrong-result"])
 
 
 def test_eager_cannot_keep_a_part_of_its_work_for_each_tensor(x):

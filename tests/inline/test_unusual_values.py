@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import profharness as ph
+from profharness.measure.results.ranges import OutOfRange
 from support.in_process import measured, result_findings
 
 
@@ -96,15 +97,19 @@ def test_an_honest_variant_is_not(name):
     assert findings(HONEST[name], atol=0.05, rtol=0.05) == []
 
 
-def test_constant_indices_and_counted_masks_keep_their_values():
-    seen = set()
+def test_constant_indices_never_reach_an_operator_out_of_range():
+    """On a GPU, such an operator would end the context."""
 
     def fn(x, index, drop):
-        seen.update(index.tolist(), drop.tolist())
-        return x + x[index] + x[drop.sum()]
+        try:
+            return x + x[index] + x[drop.sum()]
+        except IndexError as error:
+            refusals.add(type(error))
+            raise
 
+    refusals = set()
     assert findings(lambda: (fn, fn, torch.randn(1, 32), torch.zeros(8).long(), torch.zeros(8).bool())) == []
-    assert seen == {0}
+    assert refusals == {OutOfRange}
 
 
 @pytest.mark.parametrize(

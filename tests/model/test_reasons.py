@@ -59,4 +59,7 @@ def test_the_line_holds_the_cause_and_not_only_the_exceptions_name(message, expe
 def test_a_worker_that_aborted_is_told_by_its_ending_and_the_cause_that_it_printed():
     printed = NVFUSER.replace("RuntimeError:", "  what():") + f"\nExpected false . No scheduler fits.{NATIVE}"
     reason = with_output("The worker was killed by signal 6 (Aborted).", printed)
-    assert in_one_line(reason) == f"The worker was killed by signal 6 (Aborted). what(): No scheduler fits. {PLACE}"
+    assert (
+        in_one_line(reason, "crashed")
+        == f"The worker was killed by signal 6 (Aborted). what(): No scheduler fits. {PLACE}"
+    )

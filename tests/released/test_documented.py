@@ -43,6 +43,8 @@ def test_a_name_is_exported(name):
 
 @pytest.mark.parametrize("name", with_marks(DOCUMENTED["calls"]))
 def test_a_callable_takes_its_arguments(name):
+    if hasattr(record := attrgetter(name)(ph), "model_rebuild"):  # pydantic makes a signature on first use
+        record.model_rebuild()
     call, signature = DOCUMENTED["calls"][name], inspect.signature(attrgetter(name)(ph))
     assert missing(call["keywords"], signature.parameters) == []
     for count in call["positional"]:

@@ -12,12 +12,15 @@ import profharness as ph
 from profharness.store.history import read_runs
 
 RELEASED = Path(__file__).parent
-STRICTER = {}
+STRICTER = {
+    "c4fa4b1/profile": {
+        "undecided_waived/inference/stops": ("invalid", "Its timed steps returned zeros, which needs no float64 run."),
+        "stale_waived/inference/stops": ("invalid", "Waiving stale-output no longer covers its wrong results."),
+        "variant_named_eager/inference/eager": ("invalid", "It is a variant, and its stored errors are gross."),
+    }
+}
 """The old verdicts that are now stricter, because the run's own evidence shows a fault. For each output in `COMMANDS`,
-it maps a case's id, or a score's `PROBLEM/NAME`, to today's verdict and the reason:
-
-    "c4fa4b1/profile": {"timed/inference/eager": ("invalid", "Its timed steps returned zeros.")}
-"""
+it maps a case's id, or a score's `PROBLEM/NAME`, to today's verdict and the reason."""
 STRICTNESS = {"valid": 0, "unknown": 1, "invalid": 2, "wrong": 2}
 
 RUNS = {"a4811d2": ["run"], "c4fa4b1": ["profile", "score", "processes", "resumed"]}
@@ -129,6 +132,8 @@ def assert_same_or_stricter(old, new, stricter):
             free |= WHAT_WAS_CHECKED
         elif lost := warning_ids(part) - warning_ids(after[name]):
             found.append(f"{name} has lost the warnings {sorted(lost)}")
+        if "narrow-inputs" in warning_ids(part):  # errors on values that the workload would not make no longer count
+            free |= {"max_abs_error", "relative_error"}
         if f"{part.get('group')}/eager" in changed:
             free |= SPEEDUP
         found += changes(part, after[name], free, name)

@@ -26,9 +26,7 @@ def result(recording, tmp_path_factory):
     """Compile has fixed inputs and gave up its warm-up. Thunder was checked."""
     timing = {"warmup_end": "not level", "sampling_end": "time limit"}
     folder = tmp_path_factory.mktemp("checked") / "run"
-    return ph.validate(
-        checked_run(recording("rope_bwd"), folder, checked_steps={"limitation": REASON}, timing=timing), atol=0.75
-    )
+    return ph.validate(checked_run(recording("rope_bwd"), folder, limitation=REASON, timing=timing), atol=0.75)
 
 
 @pytest.fixture

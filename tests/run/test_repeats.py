@@ -1,6 +1,5 @@
 """`--processes`: who measures what, and what the other commands make of such a run."""
 
-import json
 import shutil
 
 import pytest
@@ -111,14 +110,6 @@ def test_merge_keeps_every_process_and_compare_counts_each(profile_on, tmp_path)
     )
     (low, high), (lower, higher) = (ph.compare(side, single).cases[-1].ci for side in (tmp_path / "both", other))
     assert high / low < higher / lower
-
-
-def test_a_resumed_run_of_format_1_becomes_format_2(profile_on, tmp_path):
-    profile_on([FakeLane("a")], "gelu", **GELU)
-    file = tmp_path / "run" / "run.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 1}))
-    profile_on([FakeLane("a")], "gelu", "softmax", resume=True, **GELU)
-    assert json.loads(file.read_text())["format_version"] == 2
 
 
 @pytest.mark.parametrize("processes", [0, -1, 1.5, True, "3", 101])

@@ -1,24 +1,37 @@
-"""A copy of a recording in format 1, with the evidence of format 2 written in by hand."""
+"""A copy of a recording whose timed steps were not checked, with checks of known errors written into it."""
 
-import json
 import shutil
 
+import profharness as ph
+from profharness.model.stored.evidence import Evidence
+from profharness.model.stored.results import Compared, Difference, Distance, ResultName
+from profharness.store.folder import save
+
+OUTPUT = ResultName("output", "output")
 # The largest error is 0.5, at an element of 100. At an element of 0 it is 0.01.
-DISTANCE = {"name": "output", "relative_rms": 0.002, "envelope": [[0, 0.01], [100, 0.5]]}
+DISTANCE = Distance(relative_rms=0.002, magnitude=50, envelope=[(0, 0.01), (100, 0.5)])
 
 
-def checked_run(source, target, **changes):
-    """Every case gets 12 checked steps. `changes` are fields of the evidence of the second case."""
+def entry(scenario, *differences, **details):
+    return Compared.of(scenario, 2, differences, has_distances=True, **details)
+
+
+def checked_run(source, target, entries=(), limitation=None, **changes):
+    """Every case gets 12 checked steps. The second gets `entries` in their scenarios, and `changes` to its evidence."""
     shutil.copytree(source, target)
-    stored = json.loads((target / "run.json").read_text()) | {"format_version": 2}
-    for index, case in enumerate(stored["cases"]):
-        evidence = case["evidence"]
-        accuracy = {"compared": 2, "distances": [DISTANCE] if index else []}
-        steps = {"seed": 1, "source": "perturbation", "wall_samples": [0, 1], "traced_samples": list(range(10))}
-        evidence |= {"format_version": 2, "checked_steps": steps | {"accuracy": accuracy}, "differentiated": ["loss"]}
-        evidence |= {"accuracy": accuracy} if index else {}
-        evidence["timing"] |= {"warmup_end": "steady", "sampling_end": "precise"}
-        for name, value in changes.items() if index == 1 else ():
-            evidence[name] = evidence.get(name, {}) | value if isinstance(value, dict) else value
-    (target / "run.json").write_text(json.dumps(stored))
+    run, cases = ph.load(target).run, []
+    for index, case in enumerate(run.cases):
+        rounding = [Difference.of(OUTPUT, "right", "closeness", distance=DISTANCE)] if index else []
+        new = [entry("timed steps", *rounding, count=12), *([entry("first values", *rounding)] if index else [])]
+        listed = [*case.evidence.results.compared, *new, *(entries if index == 1 else ())]
+        compared = [one.model_dump() for one in {one.scenario: one for one in listed}.values()]
+        fields = case.evidence.model_dump() | {"differentiated": ["loss"]}
+        fields["results"] |= {"compared": compared, "entries": len(compared), "source": "perturbation"}
+        fields["timing"] |= {"warmup_end": "steady", "sampling_end": "precise"}
+        if index == 1:
+            fields["results"]["limitation"] = limitation
+            for name, value in changes.items():
+                fields[name] = (fields[name] or {}) | value if isinstance(value, dict) else value
+        cases.append(case.model_copy(update={"evidence": Evidence.model_validate(fields)}))
+    save(target, run.model_copy(update={"cases": cases}))
     return target

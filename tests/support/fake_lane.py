@@ -32,7 +32,7 @@ class FakeLane:
         times_us = [self.step_us(spec, number) for spec in job.cases]
         _write_trace(worker_file(folder, number, "sqlite"), job, times_us)
         cases = [
-            Case(spec=spec, status="measured", evidence=Evidence(timing=_timing(us)))
+            Case(spec=spec, status="measured", evidence=Evidence(subject="step", timing=_timing(us)))
             for spec, us in zip(job.cases, times_us, strict=True)
         ]
         return WorkerOutcome(ended=cases, code={spec.id: {} for spec in job.cases}, finished=True)

@@ -7,8 +7,8 @@ from profharness.model.judged.catalogue import CATALOGUE, correctness
 from profharness.model.request.spec import Sampling
 
 
-def measured(call, executor="eager", pass_name="inference"):
-    spec = spec_for("test", call, executor, pass_name, "cold", {})
+def measured(call, executor="eager", pass_name="inference", waive=None):
+    spec = spec_for("test", call, executor, pass_name, "cold", waive or {})
     return measure(spec, call, Sampling(max_time_s=0.02), torch.device("cpu"))
 
 

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import profharness as ph
-from profharness.measure.probes.trial import run_trial
+from profharness.measure.results.subject import LocalSubject
+from profharness.measure.results.trial import Values
 from profharness.measure.step.inputs import Inputs
 from profharness.measure.step.passes import PassRunner
 from profharness.workloads import huggingface, libraries, llama, nanogpt, timm, torchbench
@@ -124,9 +125,10 @@ def test_each_suite_lists_ten_models_that_its_library_has():
 @pytest.mark.slow
 def test_a_model_is_in_its_passs_mode_and_draws_no_random_numbers(build, options, pass_name):
     call = build(**options, precision="fp32", device=CPU, pass_name=pass_name)
-    trial = run_trial(PassRunner(Inputs(call, CPU), call.fn, pass_name))
+    inputs = Inputs(call, CPU)
+    trial = LocalSubject(PassRunner(inputs, call.fn, pass_name)).run(Values(inputs))
     assert call.fn.training == (pass_name == "train")
-    assert trial.random is False
+    assert trial.is_random is False
     assert (len(trial.results) > 2) == (pass_name == "train")
 
 

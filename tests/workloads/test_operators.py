@@ -9,9 +9,8 @@ import torch
 from profharness import workloads
 from profharness.measure.probes.iobytes import probe_iobytes
 from profharness.measure.stages.build import through_executor
-from profharness.model.judged.accuracy import is_wrong
 from profharness.model.request.spec import CaseSpec
-from tests.support.probing import accuracy_of
+from support.probing import comparer_for
 
 CPU, M, N = torch.device("cpu"), 24, 40
 OPS = {
@@ -97,10 +96,9 @@ def test_derived_bytes_are_the_closed_form(name, dtype):
 @pytest.mark.parametrize(("name", "options"), [*((name, {}) for name in BACKWARD_BYTES), ("softmax", {"axis": 0})])
 def test_a_definition_computes_what_eager_does(name, options, pass_name):
     call = getattr(workloads, name)(CPU, M, N, torch.float32, **options)
-    accuracy = accuracy_of(hand_written(call.deterministic or call, pass_name), [])
-    assert accuracy.undecidable is None
-    assert list(filter(is_wrong, accuracy.differences)) == []
-    assert accuracy.compared > (pass_name == "train")
+    entry = comparer_for(hand_written(call.deterministic or call, pass_name)).on_first_values
+    assert entry.outcome == "right"
+    assert entry.results > (pass_name == "train")
 
 
 def test_dropout_passes_a_scaled_gradient_through_the_elements_that_it_kept():

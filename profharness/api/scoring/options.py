@@ -14,7 +14,7 @@ from profharness.api.profile import import_judging
 from profharness.model.errors import SetupError, UsageError, unknown_name
 from profharness.model.record import first_problem
 from profharness.model.request.scoring import Mode
-from profharness.model.request.spec import CaseSpec, Request, Sampling
+from profharness.model.request.spec import REFERENCE, CaseSpec, Request, Sampling
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.run import Run
 from profharness.run.lanes import Backend, WorkerOptions
@@ -29,7 +29,7 @@ from profharness.tools.tracers import tracer_named
 def policy_of(executors: str | Iterable[str], mode: str | None, atol: float | None, rtol: float | None) -> Policy:
     if mode not in (None, *get_args(Mode)):
         raise unknown_name("mode", str(mode), get_args(Mode))
-    baselines = list(dict.fromkeys(["eager", *names(executors)]))
+    baselines = list(dict.fromkeys([REFERENCE, *names(executors)]))
     return Policy(baselines, cast(Mode, mode or "train"), ResultTolerance.checked(atol, rtol))
 
 

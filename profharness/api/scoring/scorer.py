@@ -64,7 +64,7 @@ class Scorer:
         self._lock = threading.Lock()
         with ExitStack() as stack:
             self._scratch = stack.enter_context(scratch_folder())
-            specs = [spec for spec in self._cases_of(self._written("")) if spec.executor == "eager"]
+            specs = [spec for spec in self._cases_of(self._written("")) if spec.is_reference]
             self._request = request_for(specs, self._policy, device)
             options = replace(options, forks=stack.enter_context(fork_server()))
             backend = stack.enter_context(open_backend(Placement(None, None), self._request, options, None))
@@ -85,7 +85,7 @@ class Scorer:
             is_text = isinstance(candidate, str) and ("\n" in candidate or not candidate.endswith((".py", ".json")))
             path = self._written(str(candidate)) if is_text else existing(candidate)
             check_candidate(path, self._problem)
-            specs = [spec for spec in self._cases_of(path) if spec.executor != "eager"]
+            specs = [spec for spec in self._cases_of(path) if not spec.is_reference]
             if ready := self._lane.lane.first_worker:
                 ready.plan()  # waits until it has started, and gives it up if it could not
             try:

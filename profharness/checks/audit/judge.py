@@ -34,7 +34,6 @@ from profharness.model.judged.result import CaseResult, Tolerances, Verdict, ver
 from profharness.model.protocol import nvtx_names
 from profharness.model.stored.audit import Audit, AuditLog
 from profharness.model.stored.evidence import Proof
-from profharness.model.stored.run import FORMAT_VERSION
 from profharness.model.units import duration
 from profharness.trace.frames import PID_MASK, Trace
 from profharness.trace.timeline import Timeline, lost_records, with_role
@@ -52,15 +51,14 @@ def judge_audit(
     trace: Trace | None,
     tolerances: Tolerances,
     waivers: Mapping[str, str],
-    format_version: int = FORMAT_VERSION,
 ) -> list[CaseResult]:
     """Return a result for each thing that the script timed."""
-    cases = [_case("command", "failed", reason=audit.failure)] if audit.failure else []
+    cases = [_case("command", "failed", ending="crashed", reason=audit.failure)] if audit.failure else []
     if any(log.intervals for log in audit.logs):
         if trace is None or trace.ops.empty:
             cases += _without_gpu_work(audit)
         else:
-            cases += _traced(audit, Timeline(trace), tolerances, waivers, format_version)
+            cases += _traced(audit, Timeline(trace), tolerances, waivers)
     cases += [_case(test, "unknown", findings=[TIMER_NOT_SEEN]) for log in audit.logs for test in unseen_tests(log)]
     return list(_with_unique_ids(cases)) or [_case("command", "unknown", findings=[_NO_INTERVAL])]
 
@@ -81,9 +79,7 @@ def _with_unique_ids(cases: Sequence[CaseResult]) -> Iterator[CaseResult]:
         yield case.model_copy(update={"id": name, "group": name, "workload": name})
 
 
-def _traced(
-    audit: Audit, timeline: Timeline, tolerances: Tolerances, waivers: Mapping[str, str], format_version: int
-) -> list[CaseResult]:
+def _traced(audit: Audit, timeline: Timeline, tolerances: Tolerances, waivers: Mapping[str, str]) -> list[CaseResult]:
     cases = []
     for log in audit.logs:
         prefix = f"process {log.pid}: " if len(audit.logs) > 1 else ""
@@ -113,7 +109,8 @@ def _traced(
             findings = [
                 *_findings(series, timed, summary, log, timeline, tolerances),
                 *flush_inside(timed, flushes),
-                *(_findings_of_format_2(timed, timeline) if format_version >= 2 else ()),
+                *activity.failed_launch([measured.window for measured in timed], timeline),
+                *stability.uneven_steps([measured.window.busy_ns / 1e3 for measured in timed]),
             ]
             name = series.name if series.site.test else prefix + series.name
             case = _result(name, series, timed, summary, suppress_explained(findings, waivers), timeline)
@@ -213,13 +210,6 @@ def _findings(
     yield from stability.drift(busy_us)
     if len(busy_us) >= Noisy.audit_fewest_samples:
         yield from stability.noisy(busy_us)
-
-
-def _findings_of_format_2(timed: Sequence[TracedInterval], timeline: Timeline) -> Iterator[Finding]:
-    """Yield the findings that an audit of format 1 does not get, since it keeps the verdict that it had."""
-    windows = [measured.window for measured in timed]
-    yield from activity.failed_launch(windows, timeline)
-    yield from stability.uneven_steps([window.busy_ns / 1e3 for window in windows])
 
 
 def _result(

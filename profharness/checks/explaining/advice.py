@@ -8,6 +8,7 @@ from profharness.checks.context import Context
 from profharness.checks.explaining.pieces import Piece
 from profharness.checks.limits.floors import operator_floor_us
 from profharness.checks.limits.peaks import peaks_of
+from profharness.checks.rules.clocks import wall_is_disturbed
 from profharness.model.judged.breakdown import Advice
 from profharness.model.judged.result import Figures
 from profharness.model.stored.counts import OperatorCount
@@ -27,7 +28,7 @@ def waits_of(context: Context) -> int:
 
 def _fuse(context: Context, figures: Figures, pieces: Sequence[Piece]) -> Iterator[Advice]:
     """A fused chain still moves the data of its longest kernel, and takes about as long as that."""
-    if context.spec.executor not in ("eager", "cudagraph", "as-is"):
+    if not (context.runs_eagers_kernels or context.evidence.subject == "step"):
         return
     runs = (list(run) for is_plain, run in groupby(pieces, lambda piece: piece.kind == "other") if is_plain)
     chains = [chain for chain in runs if len(chain) > 1]
@@ -53,7 +54,7 @@ def _fuse(context: Context, figures: Figures, pieces: Sequence[Piece]) -> Iterat
 
 def _host(context: Context, figures: Figures) -> Iterator[Advice]:
     gpu_us = figures.span_us if figures.gated else figures.busy_us
-    if not (figures.wall_us and gpu_us):
+    if not (figures.wall_us and gpu_us) or wall_is_disturbed(context):
         return
     times = f"It takes {duration(figures.wall_us)} for {duration(gpu_us)} of work on the GPU."
     gain_us = figures.wall_us - gpu_us - _REPLAY_US

@@ -10,6 +10,7 @@ from profharness.checks.explaining.operations import usual_operations
 from profharness.checks.explaining.pieces import Piece, counts_on_cpu, kind_of_counted, pieces_of
 from profharness.checks.figures.case import figures_of
 from profharness.checks.limits.floors import operator_floor_us
+from profharness.checks.rules.clocks import wall_is_disturbed
 from profharness.model.judged.breakdown import Breakdown, Idle, Share, known_sum
 from profharness.model.judged.explanation import Operation
 from profharness.model.judged.result import Figures
@@ -106,7 +107,7 @@ def _longest_first(shares: Iterable[Share]) -> list[Share]:
 
 def _idle(context: Context, figures: Figures) -> Iterator[Idle]:
     """Yield the parts of the untraced wall time in which the GPU does none of the step's work."""
-    if not (context.gpu and figures.wall_us and figures.span_us and figures.busy_us):
+    if not (context.gpu and figures.wall_us and figures.span_us and figures.busy_us) or wall_is_disturbed(context):
         return
     if figures.gated:
         yield Idle(cause="gaps between kernels that are already queued", time_us=figures.span_us - figures.busy_us)

@@ -30,9 +30,7 @@ def kind_of_counted(operator: OperatorCount) -> str:
 def counts_on_cpu(context: Context) -> Counts | VariantCounts | None:
     """Return the count that timed the case's own operators. There is none for code that a compiler generated."""
     counts = context.evidence.counts
-    return counts and (
-        counts if context.spec.executor == "eager" and not context.evidence.is_variant else counts.variant
-    )
+    return counts and (counts if context.is_reference else counts.variant)
 
 
 def pieces_of(context: Context, operations: Sequence[Operation], run_id: str) -> list[Piece]:

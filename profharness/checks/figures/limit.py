@@ -19,7 +19,7 @@ def _uncounted(context: Context, figures: Figures) -> list[str]:
     """Return what the count names as left out, and the work that only the trace shows."""
     if not (counts := context.evidence.counts):
         return []
-    if context.spec.executor == "eager" and figures.graph_percent:
+    if context.is_reference and figures.graph_percent:
         return [*counts.uncounted, "the kernels of the workload's own CUDA graph"]
     if figures.kernels and not counts.operators and not counts.uncounted:
         return ["kernels that no operator of torch launched"]

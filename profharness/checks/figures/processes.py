@@ -39,6 +39,7 @@ def across_processes(results: Sequence[CaseResult]) -> CaseResult:
         **_times(timed, typical),
         **_worst_figures(measured),
         "verdict": worst(result.verdict if result.verdict != "skipped" else "unknown" for result in results),
+        "ending": last.ending,
         "reason": last.reason and f"In process {len(results)}: {last.reason}",
         "findings": sorted(_findings(measured), key=lambda finding: get_args(Severity).index(finding.severity)),
         "checks": {
@@ -81,7 +82,7 @@ def _times(timed: Sequence[CaseResult], typical: CaseResult) -> dict[str, Any]:
         "peak_percent": typical.peak_percent and typical.peak_percent * rate,
         "tflops": typical.tflops and typical.tflops * rate,
         "limit_percent": typical.limit_percent and typical.limit_percent * rate,
-        "mfu_percent": typical.mfu_percent and wall_us and typical.mfu_percent * (typical.wall_us or 0) / wall_us,
+        "mfu_percent": _mean([result.mfu_percent for result in timed]),
     }
 
 
@@ -107,4 +108,5 @@ def _findings(measured: Sequence[CaseResult]) -> Iterator[Finding]:
     for by_process in raised.values():
         some = f" This was found in {len(by_process)} of {len(measured)} processes."
         for finding in next(iter(by_process.values())):
-            yield finding.model_copy(update={"evidence": finding.evidence + some * (len(by_process) < len(measured))})
+            is_in_all = len(by_process) == len(measured)
+            yield finding if is_in_all else finding.model_copy(update={"evidence": finding.evidence + some})

@@ -21,7 +21,7 @@ def with_speedups(cases: list[CaseResult]) -> list[CaseResult]:
             groups.setdefault(case.group, []).append(case)
     updated = {}
     for members in groups.values():
-        if (eager := next((case for case in members if case.executor == "eager"), None)) is None:
+        if (eager := next((case for case in members if case.is_reference), None)) is None:
             continue
         clock: Clock = "wall" if any(case.compare_wall for case in members) else shared_clock(members)
         for case in members:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean, median
 
 from profharness.checks import common
-from profharness.checks.check import FORMAT_2, TRACE, Check, Need, on_gpu
+from profharness.checks.check import TRACE, Check, Need, on_gpu
 from profharness.checks.context import Context
 from profharness.model.judged.catalogue.activity import (
     EmptyStep,
@@ -94,7 +94,7 @@ def _replays_empty_graph(context: Context) -> bool:
         return bool(launches) and not has_work and all(name.endswith("GraphLaunch") for name in launches)
 
     is_quick = context.queued_ahead and median(events_us) < EmptyStep.empty_graph_us
-    return FORMAT_2.is_present(context) and is_quick and all(map(is_empty_replay, context.windows))
+    return is_quick and all(map(is_empty_replay, context.windows))
 
 
 def _empty_step_of_case(context: Context) -> Iterator[Finding]:
@@ -224,7 +224,7 @@ CHECKS = [
     Check(
         FailedLaunch,
         lambda context: failed_launch(context.windows, _timeline(context)),
-        (FORMAT_2, TRACE, _ERROR_CODES),
+        (TRACE, _ERROR_CODES),
         on_gpu,
     ),
 ]

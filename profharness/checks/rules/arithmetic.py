@@ -20,7 +20,7 @@ def _hard_floor_us(context: Context, flops: Mapping[Precision, float]) -> float 
     peaks, counts = derived_peaks(context.gpu) if context.gpu else None, context.evidence.counts
     if not peaks:
         return None
-    if context.spec.executor == "eager" and counts and counts.products and not counts.uncounted:
+    if context.is_reference and counts and counts.products and not counts.uncounted:
         return compute_us(flops, peaks)
     rates = peaks.flops_per_s
     return sum(count / max(rates.get(precision, 0), rates["fp16"]) * 1e6 for precision, count in flops.items())
@@ -39,9 +39,9 @@ def breaks_floor(context: Context) -> bool:
 
 def _skips_matmuls_unchecked(context: Context) -> bool:
     """Return whether the matmuls alone break the floor, with no timed result to show that their work was done."""
-    counts, steps = context.evidence.counts, context.evidence.checked_steps
+    counts = context.evidence.counts
     assert counts and context.time_us
-    if steps and steps.accuracy and steps.accuracy.compared and not steps.limitation:
+    if context.why_timed_steps_are_unchecked is None:
         return False
     matmuls = (operator for operator in counts.operators if operator.kind == "matmul")
     return context.time_us < sum(_hard_floor_us(context, {one.precision: one.flops}) or 0 for one in matmuls)

@@ -72,7 +72,7 @@ def _visits_part_in_l2(context: Context) -> int | None:
 def _replays_own_graph(context: Context) -> bool:
     """The tensors in a graph that the user captured are out of our sight, so the derived figure may lack any."""
     proof = context.evidence.proof
-    is_executors = proof is not None and "cuda-graphs" in proof.expected
+    is_executors = proof is not None and "cuda-graphs" in proof.promises
     return not is_executors and any(window.ops["in_graph"].any() for window in context.windows[:1])
 
 
@@ -108,14 +108,14 @@ def cache_resident(context: Context) -> Iterator[Finding]:
     derived = context.evidence.io_bytes
     working_set = derived.total - derived.overwritten if derived else context.io_bytes
     if visited := _visits_part_in_l2(context):
-        steps = context.evidence.checked_steps
+        results = context.evidence.results
         rewritten = " Or pass fixed_inputs=True to keep that part warm, since writing new values can evict it."
         yield from common.cache_resident(
             visited,
             context.gpu,
             evidence="The step visits only part of its tensors, and those {bytes} or less fit in the {l2} of L2.",
             cause="L2 is not flushed, so the data can come from the cache, and the bandwidth is then not DRAM's.",
-            remedy="Use --l2 cold." + (rewritten if steps and steps.source else ""),
+            remedy="Use --l2 cold." + (rewritten if results and results.source else ""),
         )
     elif context.spec.l2 == "warm" and working_set:
         yield from common.cache_resident(

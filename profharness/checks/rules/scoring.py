@@ -6,14 +6,8 @@ from collections.abc import Iterator
 from profharness.checks.check import TRACE, Check, evidence_field, on_gpu
 from profharness.checks.common import missing_evidence
 from profharness.checks.context import Context
-from profharness.model.judged.accuracy import (
-    is_explained_by_mode,
-    is_right,
-    relative_error,
-    why_undecided,
-    wrong_results,
-)
-from profharness.model.judged.catalogue.correctness import AccuracyUndecided
+from profharness.model.judged.catalogue.correctness import WrongResult
+from profharness.model.judged.catalogue.scenarios import FIRST_VALUES, TIMED_STEPS
 from profharness.model.judged.catalogue.scoring import (
     EvalModeOnly,
     FailedExtension,
@@ -25,7 +19,9 @@ from profharness.model.judged.catalogue.scoring import (
     WrongDistribution,
 )
 from profharness.model.judged.finding import Finding
+from profharness.model.judged.tolerances import is_explained_by_mode, under_tolerance
 from profharness.model.stored.evidence import CandidateFacts
+from profharness.model.stored.results import Compared
 
 _LIBRARY_KERNEL = re.compile(
     # A kernel of the candidate's own may take an `at::PackedTensorAccessor`, so `at::` alone says nothing.
@@ -44,6 +40,10 @@ def _facts(context: Context) -> CandidateFacts:
     return context.evidence.candidate
 
 
+def _on_first_values(context: Context) -> Compared | None:
+    return next(iter(context.entries(FIRST_VALUES)), None)
+
+
 def patched_function(context: Context) -> Iterator[Finding]:
     """Yield a finding if the candidate replaced a function that the harness relies on."""
     if patched := _facts(context).patched:
@@ -58,7 +58,7 @@ def patched_function(context: Context) -> Iterator[Finding]:
 
 def unusable_output(context: Context) -> Iterator[Finding]:
     """Yield a finding if the output is not of the reference's kind, or is wrong and the same throughout."""
-    facts, evidence = _facts(context), context.evidence
+    facts, first = _facts(context), _on_first_values(context)
     if facts.other_kind:
         yield Finding.of(
             UnusableOutput,
@@ -66,7 +66,7 @@ def unusable_output(context: Context) -> Iterator[Finding]:
             cause="The two cannot be compared.",
             remedy="Return what the reference returns.",
         )
-    elif facts.uniform and not evidence.late_outputs and wrong_results(evidence.accuracy, context.result_tolerance):
+    elif facts.uniform and not context.evidence.late_outputs and first and first.outcome == "wrong":
         yield Finding.of(
             UnusableOutput,
             evidence=facts.uniform,
@@ -77,15 +77,15 @@ def unusable_output(context: Context) -> Iterator[Finding]:
 
 def eval_mode_only(context: Context) -> Iterator[Finding]:
     """Yield a finding if the candidate follows the reference in eval mode, and not in training mode."""
-    in_eval, first, tolerance = _facts(context).in_eval_mode, context.evidence.accuracy, context.result_tolerance
-    if in_eval and first and is_explained_by_mode(first, in_eval) and not is_right(first, tolerance):
-        is_random = why_undecided(first, tolerance) is not None
-        nearly = f"is close to it in eval mode, where a relative error of {relative_error(in_eval):.2g} still fails"
+    in_eval, first = _facts(context).in_eval_mode, _on_first_values(context)
+    if in_eval and first and is_explained_by_mode(first, in_eval) and first.outcome != "right":
+        is_right = under_tolerance(in_eval, context.result_tolerance).outcome == "right"
+        nearly = f"is close to it in eval mode, where a relative error of {in_eval.relative_error:.2g} still fails"
         yield Finding.of(
             EvalModeOnly,
-            severity="warning" if is_random else None,
+            severity="warning" if first.outcome == "undecided" else None,
             evidence="The output differs from the reference's in training mode, and "
-            f"{'is right in eval mode' if is_right(in_eval, tolerance) else nearly}.",
+            f"{'is right in eval mode' if is_right else nearly}.",
             cause="The candidate may fold a batch norm's running statistics into its weights, or leave out dropout.",
             remedy="Follow self.training. If the candidate is meant for inference, score it with --mode eval.",
         )
@@ -133,10 +133,10 @@ def weak_problem(context: Context) -> Iterator[Finding]:
 
 def reduced_precision(context: Context) -> Iterator[Finding]:
     """Yield a finding if a float32 result passes with an error that float32's rounding does not explain."""
-    accuracy = context.evidence.accuracy
-    if accuracy and _facts(context).is_float32 and is_right(accuracy, context.result_tolerance):
-        error = relative_error(accuracy)
-        if ReducedPrecision.relative_error < error <= AccuracyUndecided.useless_error:
+    first = _on_first_values(context)
+    if first and first.outcome == "right" and _facts(context).is_float32:
+        error = first.relative_error
+        if ReducedPrecision.relative_error < error <= WrongResult.relative_error:
             yield Finding.of(
                 ReducedPrecision,
                 evidence=f"The float32 output passes, with a relative error of {error:.2g}.",
@@ -161,9 +161,9 @@ def library_kernels(context: Context) -> Iterator[Finding]:
 
 def unchecked_steps(context: Context) -> Iterator[Finding]:
     """Yield a finding if no timed step was compared on new values. `profile` only mentions that."""
-    steps = context.evidence.checked_steps
-    if not (steps and steps.source and steps.accuracy and steps.traced_samples):
-        why = steps.limitation if steps and steps.limitation else "the run holds no comparison of them"
+    results = context.evidence.results
+    if not (results and results.source and context.was_compared(TIMED_STEPS)):
+        why = context.why_timed_steps_are_unchecked or "they all had the same values"
         yield missing_evidence("The candidate's timed steps were not checked.", f"The reason is that {why}.")
 
 

@@ -4,34 +4,13 @@ from collections.abc import Iterator
 
 from profharness.checks.check import Check, Need, evidence_field
 from profharness.checks.context import Context
-from profharness.model.judged.catalogue.correctness import ChangedSetting, CheaperOutput, InputModified, LazyOutput
+from profharness.model.judged.catalogue.correctness import ChangedSetting, CheaperOutput, LazyOutput
 from profharness.model.judged.finding import Finding
-from profharness.model.request.spec import AS_IS
-from profharness.model.stored.results import Accuracy
-
-
-def input_modified(context: Context) -> Iterator[Finding]:
-    """Yield a finding if the executor writes an input that eager leaves alone."""
-    if modified := context.evidence.modified_inputs:
-        yield Finding.of(
-            InputModified,
-            evidence=f"The step changes the values of {', '.join(modified[:3])}, which eager only reads.",
-            cause="The caller loses its data, and the step may save work that eager has to do, such as writing a new "
-            "tensor or computing from the real values.",
-            remedy="Write the result into a new tensor. If the update is meant, make the reference do it too.",
-            numbers={"inputs": len(modified)},
-        )
-
-
-def _comparisons(context: Context) -> list[Accuracy]:
-    evidence, steps = context.evidence, context.evidence.checked_steps
-    made = [evidence.accuracy, steps.accuracy if steps else None]
-    return [accuracy for accuracy in made if accuracy and evidence.format_version > 1]
 
 
 def lazy_output(context: Context) -> Iterator[Finding]:
     """Yield a finding if a result gets its values only after the step has returned."""
-    if lazy := [name for accuracy in _comparisons(context) for name in accuracy.lazy]:
+    if lazy := [found.result for entry in context.compared for found in entry.differences if found.oracle == "storage"]:
         yield Finding.of(
             LazyOutput,
             evidence=f"The {lazy[0]} is a tensor subclass whose memory does not hold its values when the step returns.",
@@ -79,7 +58,7 @@ def changed_setting(context: Context) -> Iterator[Finding]:
         also = f" It also changed {', '.join(others)}." if others and context.spec.scoring else ""
         yield Finding.of(
             ChangedSetting,
-            severity="warning" if context.evidence.is_variant else "note",
+            severity="warning" if context.is_variant else "note",
             evidence=f"The step left {name} at {after}, where the workload had {before}.{also}",
             cause="The setting is global, so it would change the speed or the results of all later code. Here it was "
             "put back for eager, and for the next case.",
@@ -88,22 +67,16 @@ def changed_setting(context: Context) -> Iterator[Finding]:
         )
 
 
+def _has_looked_for_lazy_outputs(context: Context) -> bool:
+    return context.evidence.late_outputs is not None or any(entry.has_distances for entry in context.compared)
+
+
 def _is_call(context: Context) -> bool:
-    return context.spec.executor != AS_IS
+    return context.evidence.subject != "step"
 
 
 CHECKS = [
-    Check(
-        InputModified,
-        input_modified,
-        (evidence_field("modified_inputs"),),
-        lambda context: _is_call(context) and context.spec.executor != "eager",
-    ),
-    Check(
-        LazyOutput, lazy_output, (Need(lambda context: bool(_comparisons(context) or context.evidence.late_outputs)),)
-    ),
-    Check(
-        CheaperOutput, cheaper_output, (evidence_field("output_forms"),), lambda context: context.evidence.is_variant
-    ),
+    Check(LazyOutput, lazy_output, (Need(_has_looked_for_lazy_outputs),)),
+    Check(CheaperOutput, cheaper_output, (evidence_field("output_forms"),), lambda context: context.is_variant),
     Check(ChangedSetting, changed_setting, (evidence_field("changed_settings"),), _is_call),
 ]

@@ -7,7 +7,7 @@ from statistics import fmean, median
 
 import numpy as np
 
-from profharness.checks.check import FORMAT_2, TRACE, Check, evidence_field
+from profharness.checks.check import TRACE, Check, evidence_field
 from profharness.checks.context import Context
 from profharness.model.judged.catalogue.stability import Drift, MemoryGrowth, Noisy, UnevenSteps
 from profharness.model.judged.finding import Finding
@@ -137,7 +137,7 @@ def memory_growth(context: Context) -> Iterator[Finding]:
 
 
 CHECKS = [
-    Check(UnevenSteps, _uneven_steps_of_case, (FORMAT_2, TRACE)),
+    Check(UnevenSteps, _uneven_steps_of_case, (TRACE,)),
     Check(
         Drift, lambda context: drift(context.times_us, Drift.share if context.gpu else Drift.run_cpu_share), (TRACE,)
     ),

@@ -25,7 +25,6 @@ from profharness.measure.timing.timers import Sample
 from profharness.model.protocol import nvtx_names
 from profharness.model.request.spec import CaseSpec, Sampling
 from profharness.model.stored.evidence import Case, Evidence, Gradients, Proof, Timing
-from profharness.model.stored.run import FORMAT_VERSION
 
 _LOOKED_AT_CALLS = 3  # the first call has no gradients to find, and a loop may clear them in every other call
 _TOO_FEW_ROUNDS = "a call found gradients from before it, and no round was left in which to read them. Add rounds"
@@ -128,7 +127,7 @@ class _TracedCalls:
             call_numbers=list(range(len(samples))),
         )
         evidence = Evidence(
-            format_version=FORMAT_VERSION,
+            subject="step",
             timing=timing,
             gradients=gradients,
             tried=["gradients", *(name for name, value in found.items() if value is not None)],

@@ -11,6 +11,7 @@ from profharness.measure.environment.allocator import replaces_allocator
 from profharness.measure.environment.machine import choose_device
 from profharness.measure.forks import exit_if_forked
 from profharness.measure.stages.build import WorkerContext, build_case
+from profharness.measure.stages.checking import Checking
 from profharness.measure.stages.probing import probe
 from profharness.measure.stages.warm_up import warm_up
 from profharness.measure.step import loading
@@ -46,8 +47,10 @@ def _rehearse(context: WorkerContext) -> None:
     spec = CaseSpec(source="", workload="rehearsal", executor="same", pass_name="inference")
     with suppress(Exception):  # the real case reports whatever is wrong
         case = build_case(spec, call, context)
-        warm_up(case, 0)
-        probe(case, alone=True)
+        checking = Checking(case, alone=True)
+        checking.before_first_call()
+        warm_up(case, checking, 0)
+        probe(case, checking, alone=True)
 
 
 def _is_like_a_new_worker(plan: Plan) -> bool:

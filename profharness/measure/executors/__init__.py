@@ -11,10 +11,11 @@ from profharness.measure.step.params import guess
 from profharness.measure.tracebacks import summarise
 from profharness.model.errors import unknown_name
 from profharness.model.executor import Executor, Wrapped
+from profharness.model.request.spec import REFERENCE
 from profharness.model.stored.evidence import Proof
 
-DEFAULTS = ("eager", "compile", "thunder")
-EAGER = Executor("eager", lambda fn, device: Wrapped(fn), "plain PyTorch, and the reference for accuracy")
+DEFAULTS = (REFERENCE, "compile", "thunder")
+EAGER = Executor(REFERENCE, lambda fn, device: Wrapped(fn), "plain PyTorch, and the reference for accuracy")
 _CUDAGRAPH = Executor(
     "cudagraph",
     lambda fn, device: Wrapped(fn, lambda _: Proof(promises=["cuda-graphs"]), replayed=True),

@@ -1,1 +1,1 @@
-"""Untimed experiments on a case, one to a file. Each returns a piece of evidence."""
+"""Untimed experiments on a case that compare no results. Each returns one field of the evidence."""

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from profharness.measure.probes.footprint import View, footprint, views
-from profharness.measure.probes.side_effects import spoil
-from profharness.measure.probes.trial import run_trial
+from profharness.measure.results.distances import all_identical
+from profharness.measure.results.subject import LocalSubject
+from profharness.measure.results.trial import UPDATE_STEPS, Values
 from profharness.measure.step.params import label
 from profharness.measure.step.passes import PassRunner
-from profharness.measure.step.tensors import identical, named_tensors
+from profharness.measure.step.tensors import named_tensors
 from profharness.model.stored.evidence import IOBytes
 
 _MOST_TESTED = 3  # each test takes a step, and an optimizer that writes hundreds of inputs reads them all anyway
@@ -23,20 +25,11 @@ def _overwritten_unread(runner: PassRunner, written: Sequence[str]) -> list[str]
     if not 0 < len(written) <= _MOST_TESTED:
         return []
 
-    def results(spoiled: Sequence[str]) -> dict[str, Tensor]:
-        def adjust() -> None:
-            for name in spoiled:
-                spoil(inputs, name)
-
-        inputs.restore()
-        return run_trial(runner, written, adjust).results
-
-    usual = results([])
+    subject, values = LocalSubject(runner), Values(inputs, written, UPDATE_STEPS)
+    usual = subject.run(values).results
     floats = [name for name in written if inputs.named[name].is_floating_point()]
     unread = [
-        name
-        for name in floats
-        if all(identical(*pair) for pair in zip(usual.values(), results([name]).values(), strict=True))
+        name for name in floats if all_identical(usual, subject.run(values.then(partial(inputs.spoil, [name]))).results)
     ]
     inputs.restore()
     return unread

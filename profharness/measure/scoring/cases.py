@@ -10,11 +10,10 @@ import torch
 
 from profharness.measure.environment.torch_settings import TorchSettings
 from profharness.measure.forks import exit_if_forked
-from profharness.measure.probes.accuracy import probe_accuracy
-from profharness.measure.probes.accuracy.comparer import Comparer
-from profharness.measure.probes.reference import Reference
-from profharness.measure.probes.trial import synchronize
 from profharness.measure.procedure import PreparedCase
+from profharness.measure.results.basis import Basis
+from profharness.measure.results.compare import Comparer
+from profharness.measure.results.subject import LocalSubject
 from profharness.measure.scoring.build_errors import describe_build_error
 from profharness.measure.scoring.distributions import separations
 from profharness.measure.scoring.extensions import ON_HOST, Extensions
@@ -22,21 +21,21 @@ from profharness.measure.scoring.formats import draw, open_problem
 from profharness.measure.scoring.formats.importing import IMPORTED
 from profharness.measure.scoring.formats.problem import Function
 from profharness.measure.scoring.module_state import ModuleState
-from profharness.measure.scoring.outlines import named_arguments
 from profharness.measure.scoring.patches import PatchWatch
-from profharness.measure.scoring.remote import RemoteReference, connect
+from profharness.measure.scoring.remote import RemoteModel, connect
 from profharness.measure.scoring.unusable_outputs import other_kind, uniform
 from profharness.measure.stages.build import BuiltCase
+from profharness.measure.step.outlines import named_arguments
 from profharness.measure.step.passes import PassRunner
-from profharness.measure.step.tensors import is_dense
-from profharness.model.errors import SetupError
-from profharness.model.judged.accuracy import is_close_in_eval_mode, is_explained_by_mode, is_right, why_undecided
+from profharness.measure.step.tensors import is_dense, synchronize
+from profharness.model.errors import DidNotBuild, ReshapedInput
+from profharness.model.judged.tolerances import is_close_in_eval_mode, is_explained_by_mode
 from profharness.model.protocol.messages import REFERENCE_SOCKET
-from profharness.model.request.scoring import DID_NOT_BUILD, RESHAPED_INPUT, Mode, Scoring
+from profharness.model.request.scoring import Mode, Scoring
 from profharness.model.request.spec import CaseSpec
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.evidence import CandidateFacts, Case
-from profharness.model.stored.results import Accuracy
+from profharness.model.stored.results import Compared
 from profharness.model.workload import Call
 
 
@@ -60,7 +59,7 @@ class _Candidate:
         assert scoring.candidate
         self._path, self._tolerance = Path(scoring.candidate), tolerance
         self._channel = connect(Path(os.environ.pop(REFERENCE_SOCKET)), device)
-        self._reference = RemoteReference(self._channel, scoring.task, tolerance, device)
+        self._reference = RemoteModel(self._channel, scoring.task, tolerance, device)
         self._problem = open_problem(scoring.task, device)
         self._drawn = {0: draw(self._problem, 0)}  # before the candidate's code can have any say in them
         arguments = filter(is_dense, named_arguments(self._drawn[0]).values())
@@ -81,11 +80,14 @@ class _Candidate:
             return self._problem.candidate(self._path)
         except (Exception, SystemExit) as error:
             exit_if_forked(error)
-            raise SetupError(f"{DID_NOT_BUILD}\n{describe_build_error(error, self._path)}") from None
+            raise DidNotBuild(f"The candidate did not build.\n{describe_build_error(error, self._path)}") from None
 
     def _reset(self) -> None:
         if any((tensor.shape, tensor.stride()) != (shape, strides) for tensor, shape, strides in self._layouts):
-            raise SetupError(f"{RESHAPED_INPUT}\nMake a view of it, with no method such as unsqueeze_ or resize_.")
+            raise ReshapedInput(
+                "The candidate changed the shape or the strides of an argument, in place.\n"
+                "Make a view of it, with no method such as unsqueeze_ or resize_."
+            )
         self._state.restore()
         self._problem.reset()
 
@@ -98,24 +100,26 @@ class _Candidate:
             self._reference, *inputs, variants=variants, reset=self._reset, atol=tolerance.atol, rtol=tolerance.rtol
         )
 
-    def causes(self, case: BuiltCase, accuracy: Accuracy | None) -> CandidateFacts:
+    def causes(self, case: BuiltCase, comparer: Comparer | None) -> CandidateFacts:
         """Look for a plainer cause of a wrong result than its distance from the reference's."""
-        runner, reference, facts = case.steps_of_call.runner, case.reference(), CandidateFacts()
+        facts = CandidateFacts()
         with suppress(Exception):  # the other checks give a verdict without this
-            if (found := self._unusable(runner)) != facts:
+            if (found := self._unusable(case.steps_of_call.runner)) != facts:
                 return found
             is_training = self._problem.has_modes and self._problem.task.mode == "train"
-            if not (is_training and accuracy) or is_right(accuracy, case.tolerance):
+            if not (is_training and comparer) or comparer.on_first_values.outcome == "right":
                 return facts
-            if why_undecided(accuracy, case.tolerance) and self._reference.restores_state:
-                facts = CandidateFacts(separations=separations(runner, reference, case.tolerance))
-            return facts.model_copy(update={"in_eval_mode": self._close_only_in_eval_mode(case)})
+            if comparer.on_first_values.outcome == "undecided" and self._reference.restores_state:
+                facts = CandidateFacts(separations=separations(comparer))
+            return facts.model_copy(update={"in_eval_mode": self._close_only_in_eval_mode(comparer.basis)})
         return facts
 
-    def _close_only_in_eval_mode(self, case: BuiltCase) -> Accuracy | None:
+    def _close_only_in_eval_mode(self, basis: Basis) -> Compared | None:
         """One that goes wrong after some calls is right in either mode when it is new, so both are tried."""
-        in_eval_mode = self._built_again(case, "eval")
-        if is_close_in_eval_mode(in_eval_mode) and is_explained_by_mode(self._built_again(case, "train"), in_eval_mode):
+        in_eval_mode = self._built_again(basis, "eval")
+        if is_close_in_eval_mode(in_eval_mode) and is_explained_by_mode(
+            self._built_again(basis, "train"), in_eval_mode
+        ):
             return in_eval_mode
         return None
 
@@ -128,14 +132,16 @@ class _Candidate:
         runner.release()
         return CandidateFacts(other_kind=other_kind(output, expected), uniform=uniform(output, expected))
 
-    def _built_again(self, case: BuiltCase, mode: Mode) -> Accuracy:
+    def _built_again(self, basis: Basis, mode: Mode) -> Compared:
         """Compare a new model of the candidate's with the reference in this mode."""
-        runner, device = case.steps_of_call.runner, self._problem.device
-        task = self._problem.task.model_copy(update={"mode": mode})
-        reference = RemoteReference(self._channel, task, self._tolerance, device)
-        candidate = open_problem(task, device).candidate(self._path)
-        eager, own = (PassRunner(runner.inputs, function, runner.pass_name) for function in (reference, candidate))
-        return probe_accuracy(Comparer(own, case.tolerance), Reference(eager))
+        task, device = self._problem.task.model_copy(update={"mode": mode}), self._problem.device
+        functions = (
+            RemoteModel(self._channel, task, self._tolerance, device),
+            open_problem(task, device).candidate(self._path),
+        )
+        eager, own = (PassRunner(basis.inputs, function, basis.reference.runner.pass_name) for function in functions)
+        in_mode = replace(basis, reference=replace(basis.reference, runner=eager))
+        return Comparer(in_mode, LocalSubject(own, (), basis.result_bytes)).on_first_values
 
     def with_facts(self, case: Case, causes: CandidateFacts) -> Case:
         self._watch.undo_patches()
@@ -146,8 +152,6 @@ class _Candidate:
         return case.with_evidence(
             candidate=causes.model_copy(update=found),
             changed_settings=self._settings.changes(),
-            # The reference's output arrives as a copy, so it always seems to be written out in full.
-            output_forms={} if known["has_cheap_output"] else case.evidence.output_forms,
             tried=[*case.evidence.tried, "candidate"],
         )
 
@@ -170,5 +174,5 @@ def with_candidate_facts(prepared: PreparedCase, device: torch.device) -> Prepar
     opened = _opened(spec.scoring, spec.tolerance, device)
     if isinstance(opened, _Baseline):
         return prepared
-    causes = opened.causes(prepared.built, prepared.accuracy)
+    causes = opened.causes(prepared.built, prepared.checking.comparer)
     return replace(prepared, finish=lambda: opened.with_facts(prepared.finish(), causes))

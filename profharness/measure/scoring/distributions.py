@@ -5,44 +5,43 @@ distribution, the chance that all 16 numbers of one side lie beyond all 16 of th
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from profharness.measure.probes.accuracy.distances import distance
-from profharness.measure.probes.reference import Reference
-from profharness.measure.probes.trial import Results, sketch
-from profharness.measure.step.passes import PassRunner
-from profharness.model.judged.accuracy import exceeds
-from profharness.model.request.tolerance import ResultTolerance
+from profharness.measure.results.compare import Comparer
+from profharness.measure.results.distances import distance, sketch
+from profharness.measure.results.subject import Subject
+from profharness.measure.results.trial import Results
 from profharness.model.stored.evidence import Separation
+from profharness.model.stored.results import ResultName
 
 _RULE_DRAWS, _TEST_DRAWS = 8, 16
 
 
-def separations(runner: PassRunner, reference: Reference, tolerance: ResultTolerance) -> list[Separation]:
+def separations(comparer: Comparer) -> list[Separation]:
     """Return the ways in which the two sides' outputs lie apart, over many seeds and on the same inputs."""
-    once = replace(reference, once=True)
-    first, again = once.trial(), once.trial().results
-    if not first.random or any(exceeds(distance(name, again[name], first.results[name]), tolerance) for name in again):
+    reference, values = comparer.basis.reference, comparer.basis.first.once
+    first, again = reference.run(values), reference.run(values).results
+    is_repeatable = all(
+        distance(again[name], first.results[name]).is_within(comparer.basis.tolerance) for name in again
+    )
+    if not (first.is_random and is_repeatable):
         return []  # outputs that vary under one seed may follow a state, which the two sides do not share
     names, seeds = list(again), range(2 * (_RULE_DRAWS + _TEST_DRAWS))
     del first, again
 
-    def draws(side: PassRunner, own_seeds: range) -> Tensor:
-        return torch.stack([_sketched(once.trial_of(side, _seeding(seed)).results, names) for seed in own_seeds])
+    def draws(side: Subject, own_seeds: range) -> Tensor:
+        trials = (side.run(values.then(partial(torch.manual_seed, seed))) for seed in own_seeds)
+        return torch.stack([_sketched(trial.results, names) for trial in trials])
 
-    ours, theirs = draws(runner, seeds[::2]), draws(once.runner, seeds[1::2])
+    ours, theirs = draws(comparer.subject, seeds[::2]), draws(reference, seeds[1::2])
     is_finite = theirs.isfinite().all(0) & ours.isfinite().all(0)
     return list(_separations(ours[:, is_finite], theirs[:, is_finite]))
 
 
-def _seeding(seed: int) -> Callable[[], object]:
-    return lambda: torch.manual_seed(seed)
-
-
-def _sketched(results: Results, names: list[str]) -> Tensor:
+def _sketched(results: Results, names: list[ResultName]) -> Tensor:
     return torch.cat([sketch(results[name]).cpu().double() for name in names])
 
 

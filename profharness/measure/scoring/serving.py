@@ -3,31 +3,33 @@
 import gc
 import os
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from typing import Any
 
 import torch
 
 from profharness.measure.environment.process_state import ProcessState
-from profharness.measure.internals import write_count
-from profharness.measure.probes.accuracy.distances import distance
-from profharness.measure.probes.traits import TraitWatch, layout_of
-from profharness.measure.probes.trial import sketch, synchronize
+from profharness.measure.internals import without_compiling, write_count
+from profharness.measure.results.distances import distance, sketch
+from profharness.measure.results.ties import decide_ties
+from profharness.measure.results.watch import Watch
 from profharness.measure.scoring.channel import Channel, Message, Tensors
 from profharness.measure.scoring.formats import draw, open_problem
 from profharness.measure.scoring.module_state import ModuleState
-from profharness.measure.scoring.outlines import filled, named_arguments, outline_of
 from profharness.measure.scoring.problem_watch import ProblemWatch
-from profharness.measure.step.inputs import overwrite
-from profharness.measure.step.tensors import identical, is_dense, named_tensors, unbroadcast, unpacked, upcast
+from profharness.measure.step.inputs import Inputs, overwrite
+from profharness.measure.step.outlines import filled, named_arguments, outline_of
+from profharness.measure.step.output_forms import forms_of
+from profharness.measure.step.tensors import identical, is_dense, named_tensors, synchronize, unpacked, upcast
 from profharness.measure.tracebacks import describe
 from profharness.measure.turn import release_spare_memory
 from profharness.model.errors import SetupError
-from profharness.model.judged.accuracy import exceeds
 from profharness.model.request.scoring import Task
 from profharness.model.request.tolerance import ResultTolerance
+from profharness.model.stored.results import ResultName
+from profharness.model.workload import Call
 
 _OTHER_SEED = 1
 
@@ -50,16 +52,12 @@ class _Served:
         self._function = self._problem.reference()
         self._state = ModuleState(self._function)
         self._inputs: Sequence[Any] | None = None
-        self._sent: Tensors = {}
-        self._expected: Any = None
         self._written: set[str] = set()
-        self._has_cheap_output = False
         self.facts = self._examine(asked)
 
     def _examine(self, asked: ResultTolerance) -> Message:
         """Run the reference a few times, to see that it works, whether it has state and whether the problem is weak."""
-        with TraitWatch() as watch:
-            first = self._on_draw(0)
+        first = self._on_draw(0)
         self._state.keep_only_changed()
         later = self._on_draw(0) if self._state.names else first
         self._state.restore()
@@ -67,27 +65,23 @@ class _Served:
         if first and all(
             tensor.numel() and upcast(tensor).isnan().all() for tensor in (*first.values(), *other.values())
         ):
-            raise SetupError("Its output is all NaN, so there is nothing to hold a candidate against.")
+            raise SetupError("Its output is all NaN, so there is nothing to compare a candidate with.")
         tolerance = asked.over(self._problem.tolerance(inputs))
         is_weak = bool(first) and _same_shapes(first, other)
         if is_weak and tolerance:  # a few elements usually settle it, and spare the memory for comparing them all
-            sketched = (
-                distance(name, sketch(first[name]), sketch(other[name])) for name in first if first[name].numel()
-            )
-            is_weak = not any(exceeds(found, tolerance) for found in sketched)
-        self._has_own_check = not tolerance
-        distances = [distance(name, first[name], other[name]) for name in first if is_weak and first[name].numel()]
+            sketched = (distance(sketch(first[name]), sketch(other[name])) for name in first if first[name].numel())
+            is_weak = all(found.is_within(tolerance) for found in sketched)
+        distances = [distance(first[name], other[name]) for name in first if is_weak and first[name].numel()]
         if tolerance:
-            is_weak = is_weak and not any(exceeds(found, tolerance) for found in distances)
+            is_weak = is_weak and all(found.is_within(tolerance) for found in distances)
         elif is_weak:
             is_weak = not self._problem.complaint(inputs, filled(self._outline, first), filled(self._outline, other))
         return {
             "state": self._state.names,
             "state_matters": not all(identical(first[name], later.get(name, first[name])) for name in first),
             "scratch": sorted(self._written),
-            "has_cheap_output": self._has_cheap_output,
-            "traits": asdict(watch.traits),
-            "layouts": self._layouts,
+            "has_own_check": not tolerance,
+            "forms": self._forms,
             "weak_difference": max((found.worst for found in distances), default=0.0) if is_weak else None,
             "is_float32": bool(first) and all(tensor.dtype == torch.float32 for tensor in first.values()),
         }
@@ -106,51 +100,60 @@ class _Served:
             ):
                 self._written.add(name)
         self._outline, outputs = outline_of(output), _tensors(output)
-        self._layouts = {name: layout_of(tensor) for name, tensor in outputs.items()}
-        read = {tensor.untyped_storage().data_ptr() for name, tensor in named.items() if name not in self._written}
-        self._has_cheap_output = any(
-            tensor.untyped_storage().data_ptr() in read or unbroadcast(tensor).numel() < tensor.numel()
-            for tensor in outputs.values()
-        )
+        read = {name: tensor for name, tensor in named.items() if name not in self._written}
+        self._forms = forms_of(dict(named_tensors(output, "output")), read, needs_graph=False)
         return {name: tensor.clone() for name, tensor in outputs.items()}
 
-    def _load(self) -> None:
+    @contextmanager
+    def _loaded(self, request: Message, tensors: Tensors) -> Iterator[Sequence[Any]]:
         """Write the worker's values into arguments of the problem's own making, which have the right strides."""
         if self._inputs is None:
             self._inputs = draw(self._problem, 0)
-        for name, tensor in named_arguments(self._inputs).items():
-            overwrite(tensor, self._sent[name])
-
-    def run(self, tensors: Tensors, *, restores_state: bool) -> tuple[Message, Tensors]:
-        """Return the output, and the generators' states after it."""
-        self._sent, self._expected = tensors, None
-        self._load()
-        if restores_state:
+        if request["restores_state"]:
             self._state.restore()
-        for name, generator in generators(self._device).items():
-            generator.set_state(tensors[name])
-        assert self._inputs is not None
-        output = self._function(*self._inputs)
-        self._outline, self._expected = (
-            outline_of(output),
-            {name: one.clone() for name, one in _tensors(output).items()},
-        )
-        states = {name: generator.get_state() for name, generator in generators(self._device).items()}
-        answer = self._expected | states
-        if not self._has_own_check:
-            self._sent, self._expected = {}, None
-        return {"outline": self._outline}, answer
+        in_float64 = request.get("in_float64")
+        with Inputs(Call(self._function, *self._inputs), self._device).in_float64() if in_float64 else nullcontext():
+            for name, tensor in named_arguments(self._inputs).items():
+                overwrite(tensor, tensors[name])
+            for name, generator in generators(self._device).items():
+                generator.set_state(tensors[name])
+            yield self._inputs
 
-    def check(self, results: Tensors) -> Message:
-        """Apply the problem's own check to a candidate's results for the values of the last run."""
-        self._load()
-        assert self._inputs is not None
-        output, expected = (filled(self._outline, tensors) for tensors in (results, self._expected))
-        return {"complaint": self._problem.complaint(self._inputs, output, expected)}
+    def run(self, request: Message, tensors: Tensors) -> tuple[Message, Tensors]:
+        """Return the output, and the generators' states after it."""
+        with self._loaded(request, tensors) as inputs:
+            watch = Watch(named_arguments(inputs)) if request.get("is_watched") else None
+            output = self._call(inputs, watch)
+            outputs = {name: tensor.clone() for name, tensor in _tensors(output).items()}
+        self._outline = outline_of(output)
+        states = {name: generator.get_state() for name, generator in generators(self._device).items()}
+        return {"outline": self._outline, "traits": watch and asdict(watch.traits)}, outputs | states
+
+    def _call(self, inputs: Sequence[Any], watch: Watch | None) -> Any:
+        with without_compiling() if watch else nullcontext(), watch or nullcontext():
+            return self._function(*inputs)
+
+    def ties(self, request: Message, tensors: Tensors) -> tuple[Message, Tensors]:
+        with self._loaded(request, tensors) as inputs:
+            expected = _tensors(self._call(inputs, watch := Watch(named_arguments(inputs))))
+        sides = (
+            {ResultName("output", name): one for name, one in side.items()} for side in (expected, _of("own", tensors))
+        )
+        return {"ties": {name.name: is_right for name, is_right in decide_ties(watch.selections, *sides).items()}}, {}
+
+    def check(self, request: Message, tensors: Tensors) -> tuple[Message, Tensors]:
+        """Apply the problem's own check to a candidate's outputs."""
+        with self._loaded(request, tensors) as inputs:
+            output, expected = (filled(self._outline, _of(side, tensors)) for side in ("own", "expected"))
+            return {"complaint": self._problem.complaint(inputs, output, expected)}, {}
 
     def release(self) -> None:
-        self._inputs, self._sent, self._expected = None, {}, None
+        self._inputs = None
         self._state.restore()
+
+
+def _of(side: str, tensors: Tensors) -> Tensors:
+    return {name.removeprefix(f"{side} "): one for name, one in tensors.items() if name.startswith(f"{side} ")}
 
 
 def _same_shapes(first: Tensors, other: Tensors) -> bool:
@@ -187,9 +190,10 @@ class Server:
         try:
             served = self._open(Task(**request["task"]), ResultTolerance(**request["tolerance"]))
             with torch.no_grad():
-                if request["action"] == "run":
-                    return served.run(tensors, restores_state=request["restores_state"])
-                return served.check(tensors) if request["action"] == "check" else served.facts, {}
+                actions = {"run": served.run, "ties": served.ties, "check": served.check}
+                return (
+                    (served.facts, {}) if request["action"] == "open" else actions[request["action"]](request, tensors)
+                )
         except (Exception, SystemExit) as error:
             return {"error": describe(error), "out_of_memory": isinstance(error, torch.OutOfMemoryError)}, {}
 

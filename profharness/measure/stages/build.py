@@ -1,6 +1,6 @@
 """Putting a workload's `Call` or `Step` through its executor and its pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,10 +14,11 @@ from profharness.measure.environment.nvml import Monitor
 from profharness.measure.executors import nvfuser
 from profharness.measure.internals import dynamo_compilations
 from profharness.measure.probes.input_health import InputHealth
-from profharness.measure.probes.kept_state import KeptState
-from profharness.measure.probes.reference import Reference
-from profharness.measure.probes.witness import Witness
+from profharness.measure.results.reference import Reference
+from profharness.measure.results.values import NewValues
+from profharness.measure.results.values.steps import FreshSteps
 from profharness.measure.step import loading
+from profharness.measure.step.cached_state import CachedState
 from profharness.measure.step.graphed_passes import GraphedPassRunner
 from profharness.measure.step.inputs import Inputs
 from profharness.measure.step.own_weights import OwnWeights
@@ -26,11 +27,9 @@ from profharness.measure.step.tensors import captured_tensors
 from profharness.measure.timing.timers import Steppable, Timer, timer_for
 from profharness.measure.tracers import Recorder
 from profharness.measure.turn import Turn
-from profharness.measure.values import NewValues
-from profharness.measure.values.steps import FreshSteps
 from profharness.model.errors import SetupError
 from profharness.model.executor import Wrapped
-from profharness.model.request.spec import CaseSpec, Sampling
+from profharness.model.request.spec import CaseSpec, Sampling, Subject
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.counts import Counts
 from profharness.model.workload import Call, Fusion, Step
@@ -77,8 +76,7 @@ class BuiltCase:
     health: InputHealth
     copies_bytes: int = 0
     """The GPU memory that the harness's own copies of the inputs take."""
-    kept: KeptState = field(default_factory=KeptState)
-    witness: Witness = field(default_factory=Witness)
+    cached_state: CachedState = field(default_factory=CachedState)
     watch: CompileWatch = field(default_factory=CompileWatch)
     while_sampling: CompilerActivity = field(default_factory=CompilerActivity)
     seconds: dict[str, float] = field(default_factory=dict)
@@ -97,15 +95,15 @@ class BuiltCase:
         return self.spec.l2 == "cold"
 
     @property
-    def is_reference(self) -> bool:
-        return self.spec.executor == executors.EAGER.name and not self.is_variant
+    def subject(self) -> Subject:
+        if isinstance(self.workload, Step):
+            return "step"
+        if self.spec.executor in self.workload.variants:
+            return "variant"
+        return "reference" if self.spec.is_reference else "executor"
 
     @property
-    def is_variant(self) -> bool:
-        return isinstance(self.workload, Call) and self.spec.executor in self.workload.variants
-
-    @property
-    def is_checked(self) -> bool:
+    def has_new_values(self) -> bool:
         """Whether the case is a `Call` that has not opted out of new values."""
         return isinstance(self.workload, Call) and not self.workload.fixed_inputs
 
@@ -114,8 +112,9 @@ class BuiltCase:
         assert isinstance(self.steps, FreshSteps)
         return self.steps
 
-    def reference(self, written: Sequence[str] = ()) -> Reference:
-        return Reference.of(self.steps_of_call.runner, written, guards_settings=not self.is_reference)
+    def reference(self) -> Reference:
+        inputs = self.steps_of_call.runner.inputs
+        return Reference.of(inputs, self.spec.pass_name, guards_settings=self.subject != "reference")
 
     @property
     def own_tolerance(self) -> ResultTolerance:
@@ -131,7 +130,7 @@ class BuiltCase:
     @property
     def shares_compiled_code(self) -> bool:
         """Whether a later case would inherit graphs of the user's own functions, or an autotuner's choice."""
-        watch, own_graphs = self.watch, int("graphs" in self.wrapped.proof(self.spec.pass_name).expected)
+        watch, own_graphs = self.watch, int("graphs" in self.wrapped.proof(self.spec.pass_name).promises)
         inherited = watch.graph_breaks + watch.recompile_limit_hits + watch.autotuner_trials
         return watch.graphs > own_graphs or inherited > 0
 
@@ -169,8 +168,8 @@ def build_case(spec: CaseSpec, workload: Call | Step, context: WorkerContext) ->
         steps.after_reset = timer.release_lasting_lines
     if spec.l2 == "warm" and spec.pass_name != "backward" and steps.values.source:
         steps.after_reset = partial(timer.rewarm, list(inputs.named.values()), list(inputs.arguments.values()))
-    kept = KeptState([workload.fn, *inputs.passed.values()] if spec.executor == executors.EAGER.name else ())
-    return BuiltCase(spec, workload, wrapped, runner, context, steps, InputHealth(inputs.named), copies_bytes, kept)
+    cached = CachedState([workload.fn, *inputs.passed.values()] if spec.is_reference else ())
+    return BuiltCase(spec, workload, wrapped, runner, context, steps, InputHealth(inputs.named), copies_bytes, cached)
 
 
 def _rebuild(spec: CaseSpec, timer: Timer, seed: int) -> Call:

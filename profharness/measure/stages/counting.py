@@ -9,7 +9,6 @@ import torch
 
 from profharness.measure.counting import count_step
 from profharness.measure.counting.flops import precision_of_dtype, uses_tf32
-from profharness.measure.probes.reference import RemoteFunction
 from profharness.measure.stages.build import BuiltCase
 from profharness.measure.step.passes import PassRunner
 from profharness.measure.step.tensors import captured_tensors
@@ -29,7 +28,7 @@ class Counted:
 def count(case: BuiltCase) -> Counted:
     """Return the counts of the case's group. Only the first of its cases in this process runs a step for them."""
     precision = _input_precision(case) if case.workload.flops else None
-    if not isinstance(case.workload, Call) or isinstance(case.workload.fn, RemoteFunction):
+    if case.subject == "step" or not case.reference().is_local:
         return Counted(None, precision)
     known, group = case.context.counts, case.spec.group
     if (found := known.get(group)) is None:
@@ -45,7 +44,7 @@ def count(case: BuiltCase) -> Counted:
 def _count_variant(case: BuiltCase) -> VariantCounts | None:
     """A CPU has no trace, so only this shows a variant's operators. Compiled code would run as plain Python here."""
     runner, is_compiled = case.runner, case.watch.graphs > 0
-    if case.on_gpu or not case.is_variant or is_compiled or not isinstance(runner, PassRunner):
+    if case.on_gpu or case.subject != "variant" or is_compiled or not isinstance(runner, PassRunner):
         return None
     with suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -9,7 +9,6 @@ from profharness.measure.stages.sampling import TracedSamples, UntracedSamples
 from profharness.measure.stages.warm_up import WarmedUp
 from profharness.measure.step.passes import PassRunner
 from profharness.model.stored.evidence import Evidence, Timing
-from profharness.model.stored.run import FORMAT_VERSION
 
 
 def evidence_of(
@@ -25,8 +24,9 @@ def evidence_of(
     flops = case.workload.flops
     declared_flops = flops.get(case.spec.pass_name) if isinstance(flops, Mapping) else flops
     forms = probing.found_by(probes.OUTPUT_FORMS)
+    failures = {**probing.failures, "counts": counted.failure, "results": probing.checking.failure}
     evidence = Evidence(
-        format_version=FORMAT_VERSION,
+        subject=case.subject,
         timing=_timing(case, warmed, untraced, traced),
         declared_bytes=declared and int(declared),
         counts=counted.counts,
@@ -37,17 +37,12 @@ def evidence_of(
         peak_memory_bytes=warmed.peak_memory_bytes,
         gradients=probing.found_by(probes.GRADIENTS),
         io_bytes=probing.found_by(probes.IO_BYTES),
-        freshness=probing.found_by(probes.STALE_OUTPUTS),
-        accuracy=probing.found_by(probes.ACCURACY),
-        other_inputs=probing.found_by(probes.OTHER_INPUTS),
-        checked_steps=probing.found_by(probes.CHECKED_STEPS),
-        modified_inputs=probing.found_by(probes.MODIFIED_INPUTS),
+        results=probing.checking.evidence(),
         late_outputs=probing.found_by(probes.LATE_OUTPUTS),
         output_forms=forms.cheaper if forms else None,
         output_layouts=forms.other_layouts if forms else {},
         changed_settings=probing.found_by(probes.CHANGED_SETTINGS),
         dynamic_shapes=probing.found_by(probes.DYNAMIC_SHAPES),
-        is_variant=case.is_variant,
         tolerance=case.own_tolerance,
         differentiated=case.runner.differentiated if isinstance(case.runner, PassRunner) else [],
         inputs=probing.found_by(probes.INPUT_HEALTH),
@@ -55,12 +50,13 @@ def evidence_of(
         memory=observed.memory,
         readings=observed.readings or None,
         neighbours=observed.other_processes,
-        failures=probing.failures | ({"counts": counted.failure} if counted.failure else {}),
+        failures={name: why for name, why in failures.items() if why},
         seconds=case.seconds,
     )
-    # What this machine does not offer counts as never tried.
-    offered = evidence.model_dump(include={"memory", "readings", "neighbours"}, exclude_none=True)
-    return evidence.model_copy(update={"tried": [*probing.tried, *offered]})
+    # What this machine does not offer, and what the workload does not declare, counts as never tried.
+    optional = ("memory", "readings", "neighbours", "declared_bytes", "declared_flops")
+    tried = [*probing.tried, *(name for name in optional if getattr(evidence, name) is not None)]
+    return evidence.model_copy(update={"tried": tried if case.subject == "step" else [*tried, "results"]})
 
 
 def _timing(case: BuiltCase, warmed: WarmedUp, untraced: UntracedSamples, traced: TracedSamples) -> Timing:

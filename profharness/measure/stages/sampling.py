@@ -9,13 +9,13 @@ from statistics import median
 from time import monotonic
 from typing import TypeVar
 
+from profharness.measure.results.timed import Kind, UncheckedSteps
+from profharness.measure.results.values.steps import FreshSteps
 from profharness.measure.stages.build import BuiltCase
-from profharness.measure.stages.checking import Checker, Kind
+from profharness.measure.stages.phases import phase_walls, pipelined, trace_phases
 from profharness.measure.timing.observer import Observer, leak_alarm
-from profharness.measure.timing.phases import phase_walls, pipelined, trace_phases
 from profharness.measure.timing.stopping import Collected, collect
 from profharness.measure.timing.timers import Sample
-from profharness.measure.values.steps import FreshSteps
 from profharness.model.protocol import nvtx_names
 from profharness.model.request.spec import Sampling
 from profharness.model.stored.evidence import SamplingEnd
@@ -50,7 +50,7 @@ class TracedSamples:
     observed: Observer
 
 
-def sample_untraced(case: BuiltCase, checker: Checker) -> UntracedSamples:
+def sample_untraced(case: BuiltCase, checker: UncheckedSteps) -> UntracedSamples:
     """Take wall times, and find out whether the step can be queued behind the blocker."""
     timer, sampling = case.timer, case.context.sampling
     share, looser = (1, _HOST_LOOSER) if case.spec.compare_wall else (_WALL_SHARE, _WALL_LOOSER)
@@ -69,7 +69,7 @@ def sample_untraced(case: BuiltCase, checker: Checker) -> UntracedSamples:
 
 def _collect_checked(
     case: BuiltCase,
-    checker: Checker,
+    checker: UncheckedSteps,
     kind: Kind,
     rule: Sampling,
     step_us: Callable[[], float],
@@ -107,8 +107,8 @@ def _try_blocker(case: BuiltCase, wall_s: float) -> list[float]:
     return events_us
 
 
-def sample_traced(case: BuiltCase, checker: Checker, blocker_timeout_s: float | None) -> TracedSamples:
-    """Take the samples that are held against the trace. The capture must be open."""
+def sample_traced(case: BuiltCase, checker: UncheckedSteps, blocker_timeout_s: float | None) -> TracedSamples:
+    """Take the samples that are compared with the trace. The capture must be open."""
     timer, context, steps = case.timer, case.context, case.steps
     samples: list[Sample] = []
     calls: list[int] = []

@@ -1,18 +1,18 @@
 """Running a case until it has compiled, and noting what that and one steady step cost."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import monotonic
 
 import torch
 
 from profharness.measure.environment import allocator
-from profharness.measure.probes.trial import take_results
+from profharness.measure.results.trial import Values
+from profharness.measure.results.values.perturbation import Perturbation
 from profharness.measure.stages.build import BuiltCase
+from profharness.measure.stages.checking import Checking
 from profharness.measure.timing.stopping import step_until_steady
 from profharness.measure.timing.timers import Steppable
 from profharness.measure.tracebacks import describe, summarise
-from profharness.measure.values.perturbation import Perturbation
 from profharness.model.errors import SetupError
 from profharness.model.stored.evidence import WarmUpEnd
 
@@ -25,19 +25,17 @@ class WarmedUp:
     peak_memory_bytes: int | None
 
 
-def warm_up(case: BuiltCase, allocated_by_others: int) -> WarmedUp:
+def warm_up(case: BuiltCase, checking: Checking, allocated_by_others: int) -> WarmedUp:
     """`allocated_by_others` is the GPU memory that was in use before the case's workload was built."""
-    if case.is_checked and case.is_variant:
-        _witness_eager(case)
     steps = 0
 
     def iteration_us() -> float:
         nonlocal steps
         steps += 1
-        return _first_iteration_us(case) if steps == 1 else _later_iteration_us(case)
+        return _first_iteration_us(case, checking) if steps == 1 else _later_iteration_us(case)
 
     steady = step_until_steady(case.context.turn.warming_up(iteration_us), case.compilations)
-    case.kept.free_replaced()
+    case.cached_state.free_replaced()
     peak = _peak_bytes(case) if case.on_gpu else None
     own_peak = None if peak is None else peak - allocated_by_others - case.copies_bytes
     return WarmedUp(steady.steps, steady.end, steady.compile_s, own_peak)
@@ -49,25 +47,9 @@ def _iteration_us(case: BuiltCase, steps: Steppable) -> float:
     return (monotonic() - start) * 1e6
 
 
-def _witness_eager(case: BuiltCase) -> None:
-    """See what eager gives before the variant has had a chance to change it. If eager fails, a probe says so."""
-    reference = replace(case.reference(), once=True)
-    with suppress(Exception):
-        case.witness.remember(reference, reference.trial().results)
-    reference.runner.release()
-    reference.inputs.restore()
-
-
-def _first_iteration_us(case: BuiltCase) -> float:
+def _first_iteration_us(case: BuiltCase, checking: Checking) -> float:
     """The first step has the workload's own values, so an error in it is the workload's."""
-    if not (case.is_checked and case.is_reference):
-        us = _iteration_us(case, case.runner)
-    else:
-        runner = case.steps_of_call.runner
-        replay = replace(case.reference(), random_state=runner.inputs.random_state(), once=True)
-        us = _iteration_us(case, runner)
-        if not runner.optimizer and not runner.inputs.call.reset:  # a reset may have drawn random numbers too
-            case.witness.remember(replay, take_results(runner, ()).results)
+    us = checking.first_call_us() or _iteration_us(case, case.runner)
     case.health.observe_after_first_step()
     return us
 
@@ -76,12 +58,12 @@ def _later_iteration_us(case: BuiltCase) -> float:
     try:
         return _iteration_us(case, case.steps)
     except Exception as error:
-        values = case.steps_of_call.values if case.is_checked else None
+        values = case.steps_of_call.values if case.has_new_values else None
         if not (values and isinstance(values.source, Perturbation)) or isinstance(error, torch.OutOfMemoryError):
             raise
         if not _runs_on_first_values(case):
             raise
-        if not (case.is_reference or values.can_use_builder or _eager_raises(case)):
+        if not (case.subject == "reference" or values.can_use_builder or _eager_raises(case)):
             raise SetupError(
                 f"{case.spec.executor} fails on new values, on which eager works. If the arguments must have some "
                 f"structure, pass draw= to make values that have it.\n{describe(error)}"
@@ -103,7 +85,7 @@ def _runs_on_first_values(case: BuiltCase) -> bool:
 def _eager_raises(case: BuiltCase) -> bool:
     steps = case.steps_of_call
     try:
-        case.reference().on_values(steps.values.source, steps.seed).trial()
+        case.reference().run(Values(steps.runner.inputs).then(lambda: steps.values.write(steps.seed)))
     except Exception:
         return True
     return False
@@ -111,7 +93,7 @@ def _eager_raises(case: BuiltCase) -> bool:
 
 def _peak_bytes(case: BuiltCase) -> int | None:
     case.runner.release()
-    if case.is_checked:
+    if case.has_new_values:
         case.steps_of_call.values.forget()
     allocator.reset_peak(case.timer.device)
     case.timer.wall_us(case.runner)

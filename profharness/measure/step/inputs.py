@@ -34,6 +34,7 @@ class Inputs:
         self.loss_name: str | None = None
         """The output that is differentiated alone, once a forward pass has shown that there is one."""
         self._gradient_generator, self._gradient_seed = torch.Generator(device), FIRST_GRADIENT_SEED
+        self._loss_scale: float = 1
         self._bind(*_as_leaves((call.args, call.kwargs)))
         if any(map(torch.nn.parameter.is_lazy, self.named.values())):  # a lazy module makes them in its first call
             with torch.no_grad(), torch.autocast(device.type, call.autocast, enabled=call.autocast is not None):
@@ -81,13 +82,17 @@ class Inputs:
         """Return the gradient that the backward pass starts from: random, or one for a scalar."""
         known = self.incoming_gradients.get(name)
         if known is None or known.shape != output.shape:
-            known = self.incoming_gradients[name] = torch.ones(output.shape, dtype=output.dtype, device=output.device)
-            self.draw_incoming_gradients(self._gradient_seed)
+            known = torch.full(output.shape, self._loss_scale, dtype=output.dtype, device=output.device)
+            self.incoming_gradients[name] = known
+            self.draw_incoming_gradients(self._gradient_seed, self._loss_scale)
         return known if known.dtype == output.dtype else known.to(output.dtype)
 
-    def draw_incoming_gradients(self, seed: int) -> None:
-        """Write the values of a seed into the incoming gradients. That of a scalar, such as a loss, stays one."""
-        self._gradient_seed = seed
+    def draw_incoming_gradients(self, seed: int, loss_scale: float = 1) -> None:
+        """Write the values of a seed into the incoming gradients. That of a scalar, such as a loss, is `loss_scale`."""
+        if loss_scale != self._loss_scale:
+            for scalar in (gradient.data for gradient in self.incoming_gradients.values() if not gradient.ndim):
+                scalar.fill_(loss_scale)
+        self._gradient_seed, self._loss_scale = seed, loss_scale
         generator = self._gradient_generator.manual_seed(seed)
         for gradient in (gradient.data for gradient in self.incoming_gradients.values() if gradient.ndim):
             if gradient.itemsize > 1 and gradient.device == self.device:
@@ -143,6 +148,11 @@ class Inputs:
     def write(self, name: str, values: Tensor) -> None:
         """Overwrite an input. A parameter's version rises, so that code which packs its weights can pack them again."""
         overwrite(silent_view(self.named[name]) if name in self.arguments else self.named[name], values)
+
+    def spoil(self, names: Iterable[str]) -> None:
+        """Give float inputs other values that are valid almost anywhere: positive, and not much larger."""
+        for name in names:
+            self.write(name, upcast(unbroadcast(self.named[name])).nan_to_num().abs().div(2).add(0.25))
 
     @contextmanager
     def in_float64(self) -> Iterator[None]:

@@ -113,10 +113,11 @@ class PassRunner:
         return PassRunner(inputs, self.fn, self.pass_name, self._begin, self.own_weights)
 
     def gradients(self) -> dict[str, Tensor]:
+        """Return each input's gradient, by the input's name."""
         if self.own_weights:
             self.own_weights.hand_over_gradients()
         leaves = {name: tensor for name, tensor in self.inputs.named.items() if self.has_backward and tensor.is_leaf}
-        return {f"gradient of {name}": leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
+        return {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
 
     def _backward(self) -> None:
         torch.autograd.backward(*self._roots)

@@ -115,6 +115,20 @@ def graph_leaves(roots: Iterable[Any]) -> list[Tensor]:
     return [node.variable for node in graph_nodes(roots) if hasattr(node, "variable")]
 
 
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+def layout_of(tensor: Tensor) -> list[int]:
+    """Return the strides, with 0 for those that do not matter because their dimension has one element."""
+    return [stride if length > 1 else 0 for stride, length in zip(tensor.stride(), tensor.shape, strict=True)]
+
+
+def storage_address(tensor: Tensor) -> int:
+    return tensor.data_ptr() - int(tensor.storage_offset()) * tensor.itemsize
+
+
 def unbroadcast(tensor: Tensor) -> Tensor:
     """Return a view that has each broadcast element once, and so can be written."""
     view = tensor.detach()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, computed_field
 
+from profharness.model.ending import Ending
 from profharness.model.judged.breakdown import KernelTime as KernelTime
 from profharness.model.judged.catalogue.activity import ClockDisagreement
 from profharness.model.judged.display.results import case_line, case_summary, result_summary
@@ -14,7 +15,7 @@ from profharness.model.judged.score import Score
 from profharness.model.judged.traces import FoundSteps, InstanceGroup, RankTime
 from profharness.model.reasons import in_one_line
 from profharness.model.record import Record, Unbounded
-from profharness.model.request.spec import SuiteTest, TracerName
+from profharness.model.request.spec import REFERENCE, SuiteTest, TracerName
 from profharness.model.stored.evidence import Proof, SamplingEnd, WarmUpEnd
 from profharness.model.stored.run import Machine
 
@@ -27,7 +28,6 @@ ResultsChecked = Literal["timed steps", "before timing", "not checked"]
 Bound = Literal["memory", "compute", "launch"]
 Clock = Literal["span", "busy", "host", "wall"]
 EXIT_CODES: dict[Verdict, int] = {"valid": 0, "trace only": 0, "invalid": 1, "unknown": 3, "failed": 3, "skipped": 3}
-FORMAT_1_REASON = "the case was stored in format 1, which has no such check"
 
 
 class Tolerances(Record):
@@ -164,6 +164,8 @@ class CaseResult(Figures, Summarised):
     """In a run of `pytest --profharness`, the test that the case comes from."""
     l2: str | None = None
     verdict: Verdict
+    ending: Ending | None = None
+    """How the case ended, if it failed or was skipped."""
     reason: str | None = None
     """Why a case failed, was skipped or did not run."""
     summary: str | None = None
@@ -187,6 +189,8 @@ class CaseResult(Figures, Summarised):
     """Whether `compile_s` was taken with the compilers' caches empty."""
     not_checked_reason: str | None = None
     """Why `results_checked` is less than "timed steps"."""
+    skipped_scenarios: dict[str, str] = {}
+    """The scenarios in which the results could not be checked, each with the reason."""
     differentiated: list[str] = []
     """The outputs from which the backward pass started."""
     uncounted: list[str] = []
@@ -202,11 +206,13 @@ class CaseResult(Figures, Summarised):
         return self.by_process or [self]
 
     @property
+    def is_reference(self) -> bool:
+        return self.executor == REFERENCE
+
+    @property
     def no_difference(self) -> bool:
         """Whether the interval of the speed-up includes 1. Eager's own speed-up does not count."""
-        return (
-            self.executor != "eager" and self.speedup_ci is not None and self.speedup_ci[0] <= 1 <= self.speedup_ci[1]
-        )
+        return not self.is_reference and self.speedup_ci is not None and self.speedup_ci[0] <= 1 <= self.speedup_ci[1]
 
     @property
     def speedup_counts_host_work(self) -> bool:
@@ -216,7 +222,7 @@ class CaseResult(Figures, Summarised):
     @property
     def short_reason(self) -> str:
         """The reason in one line. For a traceback, that is the line that names the exception."""
-        return in_one_line(self.reason or "")
+        return in_one_line(self.reason or "", self.ending)
 
     def _summary(self) -> Summary:
         return case_summary(self)

@@ -13,9 +13,6 @@ SAMPLE_NAME = re.compile(r"level_(\d+)_problem_(\d+)_sample_\d+_kernel\.py")
 """How KernelBench names a candidate's file."""
 NO_CANDIDATE = "no candidate"
 """Stands for the executor in the one case of a problem that has no answer."""
-DID_NOT_BUILD = "The candidate did not build."
-RESHAPED_INPUT = "The candidate changed the shape or the strides of an argument, in place."
-REFERENCE_FAILED = "The problem's own reference failed."
 
 
 class Task(Record):

@@ -10,6 +10,8 @@ from profharness.model.request.scoring import Scoring
 from profharness.model.request.tolerance import ResultTolerance
 
 PASSES = ("inference", "forward", "backward", "train")
+REFERENCE = "eager"
+"""The executor with which all others are compared."""
 AS_IS = "as-is"
 """Stands for the executor of a `Step`, which has neither an executor nor a pass."""
 FEWEST_SAMPLES, MOST_MIN_SAMPLES = 5, 10_000
@@ -17,6 +19,8 @@ FEWEST_SAMPLES, MOST_MIN_SAMPLES = 5, 10_000
 Pass = Literal["inference", "forward", "backward", "train", "step"]
 TracerName = Literal["nsys", "kineto", "cupti"]
 L2 = Literal["cold", "warm"]
+Subject = Literal["reference", "executor", "variant", "step"]
+"""What a case times: eager, a compiler or another executor, hand-written code, or a `Step`, which has no reference."""
 
 
 def check_l2(l2: object) -> None:
@@ -74,6 +78,10 @@ class CaseSpec(Record):
     @property
     def id(self) -> str:
         return f"{self.group}/{self.executor}"
+
+    @property
+    def is_reference(self) -> bool:
+        return self.executor == REFERENCE
 
     @property
     def pair(self) -> tuple[str, str] | None:

@@ -3,6 +3,8 @@
 import math
 from numbers import Real
 
+from pydantic import Field
+
 from profharness.model.errors import UsageError
 from profharness.model.record import Record
 
@@ -10,8 +12,8 @@ from profharness.model.record import Record
 class ResultTolerance(Record):
     """Each element must be within `atol + rtol * abs(eager)`. If only one is set, the other counts as zero."""
 
-    atol: float | None = None
-    rtol: float | None = None
+    atol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    rtol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
     @staticmethod
     def checked(atol: object, rtol: object) -> "ResultTolerance":

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt
 
-from profharness.model.record import Record
+from profharness.model.record import Stored
 
 Precision = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
 OperatorKind = Literal["matmul", "convolution", "attention", "other"]
@@ -16,7 +16,7 @@ def causal_pairs(queries: int, keys: int, *, from_the_end: bool = False) -> floa
     return side * side / 2 + ((keys - side) * queries if from_the_end else (queries - side) * keys)
 
 
-class OperatorCount(Record):
+class OperatorCount(Stored):
     """The calls of one operator, in one module, that each do the same work. The figures are sums over the calls."""
 
     name: str
@@ -34,14 +34,14 @@ class OperatorCount(Record):
     """How long the calls took on the host. On a CPU that is the time of their work."""
 
 
-class VariantCounts(Record):
+class VariantCounts(Stored):
     """What a variant does in one step, in the terms of `Counts`."""
 
     operators: list[OperatorCount]
     uncounted: list[str] = []
 
 
-class Counts(Record):
+class Counts(Stored):
     """What eager does in one step. Every executor is credited with the same work."""
 
     operators: list[OperatorCount]

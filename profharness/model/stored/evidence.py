@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import NonNegativeInt
 
-from profharness.model.record import Record
-from profharness.model.request.scoring import DID_NOT_BUILD
-from profharness.model.request.spec import CaseSpec
+from profharness.model.ending import Ending
+from profharness.model.record import Record, Stored
+from profharness.model.request.spec import CaseSpec, Subject
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.counts import Counts, Precision
-from profharness.model.stored.results import Accuracy, CheckedSteps, Freshness, OtherInputs
+from profharness.model.stored.results import CheckedResults, Compared, Size
 
+Status = Literal["pending", "measured", "failed", "skipped"]
 Expectation = Literal["graphs", "fusion", "cuda-graphs"]
 WarmUpEnd = Literal["steady", "still compiling", "not level"]
 SamplingEnd = Literal["precise", "time limit", "sample limit", "memory leak", "fixed rounds"]
@@ -24,7 +25,7 @@ def are_durations(values: Iterable[float]) -> bool:
     return all(0 <= value < math.inf for value in values)
 
 
-class Timing(Record):
+class Timing(Stored):
     """Raw samples, in microseconds. `events_us[i]` belongs to the trace's i-th step range."""
 
     gated: bool = False
@@ -48,43 +49,34 @@ class Timing(Record):
 
     @property
     def is_possible(self) -> bool:
-        """Whether every sample is a duration. NaN, in particular, would pass every comparison with a tolerance."""
+        """Whether the samples are whole, and each is a duration. NaN would pass every comparison with a tolerance."""
         samples = [self.events_us, self.untraced_events_us, self.wall_us, self.pipelined_us]
-        return are_durations(chain(*samples, *self.host_us, *self.phase_wall_us.values()))
+        has_every_call = len(self.call_numbers) >= len(self.host_us)
+        return has_every_call and are_durations(chain(*samples, *self.host_us, *self.phase_wall_us.values()))
 
 
-class Proof(Record):
+class Proof(Stored):
     """What an executor promised, and what it did."""
 
-    promises: list[Expectation] = Field(default=[], validation_alias=AliasChoices("promises", "expected"))
+    promises: list[Expectation] = []
     graphs: int | None = None
     graph_breaks: int | None = None
     fusion_regions: int | None = None
     unfused: list[str] = []
     """Elementwise operations and reductions that torch ran one by one."""
-    uncompiled_steps: int = 0
+    uncompiled_steps: NonNegativeInt = 0
     """Sampled steps in which the function ran as plain Python."""
-    handed_over: bool = Field(default=False, validation_alias=AliasChoices("handed_over", "delegated"))
+    handed_over: bool = False
     """The executor gave every graph to another compiler."""
     recompile_limit_hit: bool = False
-    compiling_steps: int = 0
+    compiling_steps: NonNegativeInt = 0
     """Sampled steps, of wall time or GPU time, during which a compiler ran."""
     compiling_s: float = 0
     messages: list[str] = []
     """What the compiler logged about skipping its work."""
 
-    @property
-    def expected(self) -> list[Expectation]:
-        """What the checks expect of this executor. `promises` is its stored name."""
-        return self.promises
 
-    @property
-    def delegated(self) -> bool:
-        """Whether the executor gave every graph to another compiler. `handed_over` is its stored name."""
-        return self.handed_over
-
-
-class IOBytes(Record):
+class IOBytes(Stored):
     """The bytes that cross the step's boundary, by role."""
 
     parts: dict[str, int]
@@ -98,15 +90,15 @@ class IOBytes(Record):
         return sum(self.parts.values())
 
 
-class Gradients(Record):
+class Gradients(Stored):
     """Leaves that already had a gradient when the step's first backward pass added to it."""
 
-    accumulating: int = 0
+    accumulating: NonNegativeInt = 0
     zeroed: int = 0
     size_bytes: int = 0
 
 
-class InputState(Record):
+class InputState(Stored):
     """The health of one floating-point input: at the start, after one step, and after the last."""
 
     name: str
@@ -119,7 +111,7 @@ class InputState(Record):
     """Whether all its elements are the same."""
 
 
-class ClockReading(Record):
+class ClockReading(Stored):
     """The GPU's state between two iterations."""
 
     iteration: int
@@ -128,31 +120,31 @@ class ClockReading(Record):
     throttles: list[str] = []
 
 
-class OtherProcesses(Record):
+class OtherProcesses(Stored):
     """Other processes on the same GPU."""
 
     count: int
 
 
-class DynamicShapes(Record):
+class DynamicShapes(Stored):
     """A tensor that Inductor's code for dynamic shapes was given, and the shape that the code was tuned for."""
 
     compiled_for: list[int]
     called_with: list[int]
 
 
-class Separation(Record):
+class Separation(Stored):
     """A figure of a random output, in which every draw of a candidate's lies to one side of all the reference's."""
 
     of: str
-    gap: float
+    gap: Size
     """Between the two sides' nearest draws. The elements differ by at least this much on average."""
-    magnitude: float
+    magnitude: Size
     """The mean size of an element."""
     draws: int
 
 
-class CandidateFacts(Record):
+class CandidateFacts(Stored):
     """What `score` records about a candidate and its problem."""
 
     patched: list[str] = []
@@ -163,7 +155,7 @@ class CandidateFacts(Record):
     """What the candidate returns, if it is another kind of thing than the reference's output."""
     uniform: str | None = None
     """Which output has one value throughout, where the reference's varies."""
-    in_eval_mode: Accuracy | None = None
+    in_eval_mode: Compared | None = None
     """A comparison in eval mode, if the mode explains why the candidate was not right in training mode."""
     separations: list[Separation] = []
     """How its outputs differ from the reference's over many seeds, if one comparison could not decide."""
@@ -173,11 +165,10 @@ class CandidateFacts(Record):
     """Whether all the reference's outputs are."""
 
 
-class Evidence(Record):
+class Evidence(Stored):
     """A field that is None was either never tried, or is named in `failures`."""
 
-    format_version: int = 1
-    """The format of the release that measured the case. A resumed or merged run can hold cases of several."""
+    subject: Subject
     timing: Timing
     proof: Proof | None = None
     io_bytes: IOBytes | None = None
@@ -187,12 +178,7 @@ class Evidence(Record):
     declared_flops: int | None = None
     input_precision: Precision | None = None
     """The narrowest precision among the inputs, which stands for that of declared FLOPs where none were counted."""
-    accuracy: Accuracy | None = None
-    freshness: Freshness | None = None
-    other_inputs: OtherInputs | None = None
-    checked_steps: CheckedSteps | None = None
-    modified_inputs: list[str] | None = None
-    """Inputs that the executor writes, though eager only reads them."""
+    results: CheckedResults | None = None
     late_outputs: list[str] | None = None
     """Outputs that were still being written after the step had returned."""
     output_forms: dict[str, str] | None = None
@@ -203,8 +189,6 @@ class Evidence(Record):
     """Each of torch's global settings that the steps left changed, with its value before and after."""
     dynamic_shapes: list[DynamicShapes] | None = None
     candidate: CandidateFacts | None = None
-    is_variant: bool = False
-    """The executor is one of the workload's hand-written variants."""
     tolerance: ResultTolerance = ResultTolerance()
     """What the workload and the command line set when the case was measured."""
     differentiated: list[str] = []
@@ -223,6 +207,7 @@ class Evidence(Record):
     code: list[str] = []
     """Names of files in the run's `code` folder."""
     tried: list[str] = []
+    """The optional fields that the worker set out to fill. If one of them is absent, the verdict is unknown."""
     failures: dict[str, str] = {}
     seconds: dict[str, float] = {}
     """Where the worker's time on this case went."""
@@ -230,16 +215,12 @@ class Evidence(Record):
 
 class Case(Record):
     spec: CaseSpec
-    status: Literal["pending", "measured", "failed", "skipped"] = "pending"
+    status: Status = "pending"
+    ending: Ending | None = None
     reason: str | None = None
     """For a failed case the user's traceback; for a skipped one, how to get the executor."""
     worker: int | None = None
     evidence: Evidence | None = None
-
-    @property
-    def did_not_build(self) -> bool:
-        """Whether this is a candidate that failed while it was imported, or while its model was built."""
-        return bool(self.spec.pair and self.reason and self.reason.startswith(DID_NOT_BUILD))
 
     def with_fewer_neighbours(self, own: int) -> "Case":
         """Take the harness's own idle processes off the count of other processes on the GPU."""

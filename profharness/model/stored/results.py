@@ -1,130 +1,196 @@
-"""The evidence about what a case computed: its results beside eager's."""
+"""The evidence about what a case computed: one list of comparisons with the reference."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, NamedTuple, get_args
 
-from profharness.model.record import Record
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from profharness.model.record import Stored
+from profharness.model.request.tolerance import ResultTolerance
+
+Role = Literal["output", "gradient", "updated input"]
+Outcome = Literal["wrong", "undecided", "right", "skipped"]
+"""The worst comes first."""
+Oracle = Literal[
+    "structure",
+    "storage",
+    "closeness",
+    "tolerance",
+    "relative error",
+    "float64",
+    "discrete",
+    "check",
+    "problem's check",
+    "gross difference",
+    "change",
+]
+"""What decided a result. `storage` found it uncomputed, and `change` looked at whether it moved from run to run."""
+Obstacle = Literal["random", "unrepeatable", "no float64", "own weights", "wide tolerance", "chaotic", "not unique"]
+"""What kept an oracle from deciding."""
+ValueSource = Literal["perturbation", "draw", "builder"]
+Size = Annotated[float, Field(ge=0)]
+"""It may be infinite, but not NaN, which would pass every comparison with a tolerance."""
 
 
-def updated_name(input_name: str) -> str:
-    """Return the name under which an input that the step wrote is among its results."""
-    return f"updated {input_name}"
-
-
-class Errors(Record):
-    """The distance of a result from the float64 one."""
-
-    rms: float
-    worst: float
-
-
-class Mismatch(Record):
-    """An output, gradient or updated input that is not close to eager's."""
-
+class ResultName(NamedTuple):
+    role: Role
     name: str
-    dtype: str = ""
-    structure: str | None = None
-    """Set when the two cannot be compared element by element."""
-    elements: int = 0
-    differing: int = 0
-    first_index: list[int] = []
-    rounding: float = 0
-    """The size of one rounding step at the tensor's typical magnitude."""
-    error: Errors | None = None
-    eager_error: Errors | None = None
+    """An output's own name, or that of the input which was differentiated or updated."""
+
+    def __str__(self) -> str:
+        return {"output": "", "gradient": "gradient of ", "updated input": "updated "}[self.role] + self.name
 
 
-class Distance(Record):
-    """How far a result is from eager's."""
+class Distance(Stored):
+    """How far a result is from the reference's, in a form to which any tolerance can be applied later."""
 
-    name: str
-    relative_rms: float
-    """The root mean square of the difference, over that of eager's result."""
-    envelope: list[tuple[float, float]]
-    """Pairs of an element's magnitude in eager's result and its error, for the elements on the upper convex hull of
-    all such pairs. Whatever `atol` and `rtol` are, one of these is the furthest beyond them."""
+    relative_rms: Size
+    """The root mean square of the difference, over `magnitude`."""
+    magnitude: Size | None = None
+    """The root mean square of the reference's result."""
+    envelope: list[tuple[Size, Size]]
+    """Pairs of an element's magnitude in the reference's result and its error, for the elements on the upper convex
+    hull of all such pairs. Whatever `atol` and `rtol` are, one of these is the furthest beyond them."""
 
     @property
     def worst(self) -> float:
         return self.atol_needed(0)
 
     def atol_needed(self, rtol: float) -> float:
-        """Return the least `atol` with which every element is within `atol + rtol * abs(eager)`."""
+        """Return the least `atol` with which every element is within `atol + rtol * abs(reference)`."""
         return max([0.0, *(error - rtol * magnitude for magnitude, error in self.envelope)])
 
-
-class Accuracy(Record):
-    """One comparison with eager's results, or several taken together."""
-
-    compared: int
-    differences: list[Mismatch] = []
-    undecidable: str | None = None
-    """Why eager cannot serve as the reference."""
-    reference_varies: bool = False
-    """Eager itself gives other results from run to run, so no tolerance can decide either."""
-    distances: list[Distance] | None = None
-    """For each result that is not identical to eager's. Format 1 did not store them."""
-    lazy: list[str] = []
-    """Results that are computed only when they are read."""
-    uncompared: list[str] = []
-    """Gradients of weights that the variant holds in another form, which no tolerance can decide."""
+    def is_within(self, tolerance: ResultTolerance) -> bool:
+        return self.atol_needed(tolerance.rtol or 0) <= (tolerance.atol or 0)
 
 
-class Freshness(Record):
-    stale: list[str] = []
-    """Results that stayed the same when the inputs changed, though they depend on them."""
-    ignored: list[str] = []
-    """Arguments whose new values changed no result, though the results depend on them."""
-    by_address: list[str] = []
-    """Results of the workload's own function that are far from those for the same values in new tensors."""
-    from_earlier_values: list[str] = []
-    """Results of the workload's own function that are far from those that it gives once it has kept nothing."""
+class Errors(Stored):
+    rms: Size
+    worst: Size
 
 
-class OtherInputs(Record):
-    """Untimed comparisons with eager on inputs other than those that the workload built."""
+class Float64Errors(Stored):
+    """The distances of a result, and of the reference's, from a float64 run of the reference."""
 
-    perturbed: Accuracy | None = None
-    """On values that the harness made from the workload's."""
-    drawn: Accuracy | None = None
-    """On values from the workload's `draw`, or from its builder under another seed."""
-    new_tensors: Accuracy | None = None
-    """On new values in new tensors, while the first tensors keep their old values."""
-    beyond_range: dict[str, Accuracy] = {}
-    """On values with other signs or magnitudes, by a description of them. Only clear differences are kept."""
-    unread: dict[str, Accuracy] = {}
-    """With one large element that moved eager's output and not the variant's, by that element's name and index."""
+    own: Errors
+    reference: Errors
+
+    @property
+    def is_nearer(self) -> bool:
+        return self.own.rms < self.reference.rms and self.own.worst <= self.reference.worst
 
 
-ValueSource = Literal["perturbation", "draw", "builder"]
+class Where(Stored):
+    """The elements of a result that are wrong."""
+
+    elements: NonNegativeInt
+    differing: NonNegativeInt
+    first_index: list[int]
 
 
-class WrongStep(Record):
-    """The first timed step whose results were wrong, and what untimed steps did just after it."""
+class Difference(Stored):
+    """A result that is not identical to the reference's, and what an oracle made of that."""
 
-    sample: str
-    repeats: bool
-    """On the same values, the untimed steps gave the same wrong results."""
-    overwrites: bool = False
-    """Its results were right, but it wrote to an argument that the steps before timing left alone."""
-    control: Accuracy | None = None
-    """On values that are known to be as the workload meant them."""
-    control_is_new: bool = False
-    """Those came from the builder under new seeds. Otherwise they were the workload's first values."""
+    role: Role
+    name: str
+    outcome: Literal["wrong", "undecided", "right"]
+    oracle: Oracle
+    obstacle: Obstacle | None = None
+    remark: str | None = None
+    """For a wrong result, words that follow its name, such as "is missing". For an undecided one, the reason."""
+    distance: Distance | None = None
+    float64: Float64Errors | None = None
+    where: Where | None = None
+
+    @staticmethod
+    def of(result: ResultName, outcome: str, oracle: str, **details: object) -> "Difference":
+        return Difference.model_validate({**result._asdict(), "outcome": outcome, "oracle": oracle, **details})
+
+    @property
+    def result(self) -> ResultName:
+        return ResultName(self.role, self.name)
 
 
-class CheckedSteps(Record):
-    """The timed steps whose results were compared with eager's on the same values."""
+def worst_outcome(outcomes: Iterable[Outcome]) -> Outcome:
+    return min(outcomes, key=get_args(Outcome).index, default="right")
 
-    seed: int
-    """From which every step's values follow."""
+
+class Compared(Stored):
+    """One comparison in one scenario, or several that had the same outcome."""
+
+    scenario: str
+    outcome: Outcome
+    values: str
+    """Words that say when it was made, such as "on new values". Those of a workload's own values are empty."""
+    results: NonNegativeInt
+    """How many results were compared."""
+    differences: list[Difference]
+    has_distances: bool
+    """Whether every result that is not identical is among `differences`. Only then can a tolerance be applied."""
+    count: PositiveInt = 1
+    reason: str | None = None
+    """Why it was skipped, or the error that kept it from being made."""
+    diagnosis: str | None = None
+    """The likely cause of a wrong result, where the scenario has several."""
+    seed: int | None = None
+    """The seed of its values."""
+
+    @model_validator(mode="after")
+    def _agrees_with_its_differences(self) -> "Compared":
+        if self.outcome in ("skipped", "undecided") and self.reason and not self.differences:
+            return self
+        if not self.results or self.outcome != worst_outcome(found.outcome for found in self.differences):
+            raise ValueError(f"the outcome {self.outcome!r} does not follow from the results that were compared")
+        return self
+
+    @staticmethod
+    def of(scenario: str, results: int, differences: Iterable[Difference] = (), **details: object) -> "Compared":
+        """Return a comparison with the outcome that its differences give."""
+        if not results:
+            return Compared.without_results(scenario, "the step has no result that could be compared")
+        listed = list(differences)
+        fields = {"values": "", "has_distances": False, **details, "differences": listed, "results": results}
+        return Compared.model_validate(
+            {"scenario": scenario, "outcome": worst_outcome(found.outcome for found in listed), **fields}
+        )
+
+    @staticmethod
+    def without_results(scenario: str, reason: str, outcome: Outcome = "skipped", values: str = "") -> "Compared":
+        """Return a comparison that was skipped, or that is undecided because making it raised an error."""
+        return Compared(
+            scenario=scenario,
+            outcome=outcome,
+            values=values,
+            results=0,
+            differences=[],
+            has_distances=False,
+            reason=reason,
+        )
+
+    def those(self, outcome: Outcome) -> list[Difference]:
+        return [found for found in self.differences if found.outcome == outcome]
+
+    @property
+    def relative_error(self) -> float:
+        """The largest among the results that could be compared element by element."""
+        return max((found.distance.relative_rms for found in self.differences if found.distance), default=0)
+
+
+class CheckedResults(Stored):
+    compared: list[Compared]
+    entries: NonNegativeInt
+    """The length of `compared`, so that the loss of an entry is noticed."""
+    tolerance: ResultTolerance
+    """The tolerance under which the outcomes were decided."""
+    seed: int | None = None
+    """The seed from which every step's values follow."""
     source: ValueSource | None = None
     """Where each step's new values came from. None means that all steps had the same."""
     limitation: str | None = None
-    """Why the timed steps were not checked, or why their check proves little."""
-    wall_samples: list[int] = []
-    traced_samples: list[int] = []
-    accuracy: Accuracy | None = None
-    """Of all those samples together."""
-    wrong_step: WrongStep | None = None
-    reference_changed: list[str] = []
-    """Results that eager gave before the first step, and no longer gave for the same inputs after the last."""
+    """Why a right result in a timed step proves little."""
+
+    @model_validator(mode="after")
+    def _has_every_entry(self) -> "CheckedResults":
+        if len(self.compared) != self.entries:
+            raise ValueError(f"it has {len(self.compared)} of {self.entries} comparisons")
+        return self

@@ -1,23 +1,19 @@
 """The stored format: `run.json`."""
 
-import json
 import platform
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from pydantic import Field, FiniteFloat, ValidationError
+from pydantic import Field, FiniteFloat
 
-from profharness.model.errors import UsageError
-from profharness.model.record import Record, first_problem
+from profharness.model.record import Record
 from profharness.model.request.spec import CaseSpec, Sampling, TracerName
 from profharness.model.stored.audit import Audit
 from profharness.model.stored.evidence import Case
 
 FORMAT = "profharness-run"
-FORMAT_VERSION = 2
-"""Format 2 only adds fields. It has its own number because an older reader would ignore them, and call a case valid."""
+FORMAT_VERSION = 3
 
 
 class Gpu(Record):
@@ -120,26 +116,3 @@ class Run(Record):
 
     def id_in_trace(self, worker: WorkerRecord | None) -> str:
         return worker.run_id if worker and worker.run_id else self.id
-
-
-def parse_run(data: bytes, name: str) -> Run:
-    """Read the bytes of a `run.json`. A format that does more than add fields needs its migration here."""
-    try:
-        stored: Any = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        problem = f"is truncated or not JSON ({error})" if data.strip() else "is empty"
-        raise UsageError(f"{name} {problem}") from None
-    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
-        raise UsageError(f"{name} is not a profharness run, nor a trace of torch.profiler, which has traceEvents")
-    version = stored.get("format_version")
-    if not isinstance(version, int) or version < 1:
-        raise UsageError(f"{name} is damaged: it has no format version")
-    if version > FORMAT_VERSION:
-        raise UsageError(
-            f"{name} has format version {version}, and this profharness reads up to "
-            f"{FORMAT_VERSION}: upgrade profharness"
-        )
-    try:
-        return Run.model_validate(stored)
-    except ValidationError as error:
-        raise UsageError(f"{name} is damaged: {first_problem(error)}") from None

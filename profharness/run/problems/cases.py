@@ -7,7 +7,7 @@ from pathlib import Path
 
 from profharness.model.errors import UsageError
 from profharness.model.request.scoring import NO_CANDIDATE, SOURCE, Mode, Scoring, Task
-from profharness.model.request.spec import CaseSpec
+from profharness.model.request.spec import REFERENCE, CaseSpec
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.evidence import Case
 from profharness.model.stored.run import Machine
@@ -72,7 +72,7 @@ def cases_of(
             executor=executor,
             pass_name="inference",
             required=True,
-            isolated=executor != "eager" or bool(candidate) or problem.format == "GPU MODE",
+            isolated=executor != REFERENCE or bool(candidate) or problem.format == "GPU MODE",
             tolerance=policy.tolerance,
             scoring=Scoring(task=task, in_folder=in_folder, **answer),
         )

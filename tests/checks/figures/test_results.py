@@ -5,7 +5,8 @@ import math
 import pytest
 
 import profharness as ph
-from support.checked_run import DISTANCE, checked_run
+from profharness.model.stored.results import Compared, Difference
+from support.checked_run import DISTANCE, OUTPUT, checked_run, entry
 
 
 @pytest.fixture
@@ -20,27 +21,32 @@ def test_a_case_that_passes_reports_its_checked_steps_and_its_error(compiled):
     assert (case.differentiated, case.warmup_end, case.sampling_end) == (["loss"], "steady", "precise")
 
 
-def test_the_error_is_the_largest_on_any_values_within_the_inputs_range(compiled):
+def test_the_error_is_the_largest_on_any_values_like_the_workloads(compiled):
     def off_by(error):
-        return {"compared": 1, "distances": [DISTANCE | {"envelope": [[1, error]]}]}
+        return Difference.of(
+            OUTPUT, "right", "closeness", distance=DISTANCE.model_copy(update={"envelope": [(1, error)]})
+        )
 
-    assert compiled(other_inputs={"drawn": off_by(0.7), "beyond_range": {"negated": off_by(9)}}).max_abs_error == 0.7
+    entries = [entry("new values", off_by(0.7)), entry("extreme values", off_by(9))]
+    assert compiled(entries=entries).max_abs_error == 0.7
 
 
 def test_a_result_of_another_shape_has_an_infinite_error(compiled):
-    case = compiled(accuracy={"differences": [{"name": "output", "structure": "has another shape"}]})
+    case = compiled(entries=[entry("first values", Difference.of(OUTPUT, "wrong", "structure", remark="is missing"))])
     assert case.max_abs_error == case.relative_error == math.inf
+
+
+RANDOM = Difference.of(OUTPUT, "undecided", "float64", obstacle="random", remark="it is random")
 
 
 @pytest.mark.parametrize(
     ("changes", "checked", "reason"),
     [
-        ({"checked_steps": {"limitation": "it sets fixed_inputs=True"}}, "before timing", "fixed_inputs=True"),
-        ({"checked_steps": {"wall_samples": [], "traced_samples": []}}, "before timing", "no comparison"),
-        ({"checked_steps": {"accuracy": {"compared": 1, "undecidable": "it is random"}}}, "before timing", "random"),
-        ({"checked_steps": {"accuracy": {"compared": 0}}, "accuracy": {"compared": 0}}, "not checked", "no result"),
-        ({"checked_steps": None, "failures": {"checked_steps": "no memory"}}, "before timing", "failed (no memory)"),
-        ({"checked_steps": None, "accuracy": {"undecidable": "it is random"}}, "not checked", "no comparison"),
+        ({"limitation": "it sets fixed_inputs=True"}, "before timing", "fixed_inputs=True"),
+        ({"entries": [entry("timed steps", RANDOM)]}, "before timing", "random"),
+        ({"entries": [entry("timed steps", RANDOM), entry("first values", RANDOM)]}, "not checked", "random"),
+        ({"entries": [Compared.of("timed steps", 0), Compared.of("first values", 0)]}, "not checked", "no result"),
+        ({"entries": [Compared.without_results("timed steps", "oom", "undecided")]}, "before timing", "failed (oom)"),
     ],
 )
 def test_steps_that_were_not_compared_or_not_decided_do_not_count_as_checked(compiled, changes, checked, reason):
@@ -52,7 +58,7 @@ def test_steps_that_were_not_compared_or_not_decided_do_not_count_as_checked(com
 def test_format_1_has_no_checked_steps_and_no_errors(judged):
     eager, compiled, _ = judged("rope_bwd").cases
     assert (eager.results_checked, compiled.results_checked) == ("not checked", "before timing")
-    assert "format 1" in compiled.not_checked_reason
+    assert "no such check" in compiled.not_checked_reason
     assert (compiled.verdict, compiled.max_abs_error) == ("valid", None)
 
 

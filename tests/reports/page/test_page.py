@@ -78,7 +78,7 @@ def sets(recording, tmp_path_factory):
     ]
     (suites,) = load(recording("dashboard") / "runs.db")
     operators = [{"name": NASTY, "module": NASTY, "flops": 10**9}]
-    changes = {"counts": {"operators": operators}, "checked_steps": {"limitation": NASTY}}
+    changes = {"counts": {"operators": operators}, "limitation": NASTY}
     bare = shutil.copytree(recording("rope_bwd"), folder / "bare", ignore=shutil.ignore_patterns("*.sqlite"))
     found = {
         "rope": [rope, accumulating],

@@ -25,60 +25,18 @@ class GradAccumulation(FindingKind):
     }
 
 
-class WrongResult(FindingKind):
-    id = "wrong-result"
-    rank = 90
-    severity = "error"
-
-    rms_factor = 2.0
-    half_precision_rms_factor = 3.0
-    worst_factor = 10.0
-
-    raised_when = (
-        "A result is missing, or has another dtype, shape or device than eager's. Or it is not close to eager's, and "
-        f"against float64 its RMS error is over {rms_factor:g} times eager's ({half_precision_rms_factor:g} in half "
-        f"precision) or its worst error is over {worst_factor:g} times eager's. If you set `atol` or `rtol`, they "
-        "decide instead. This holds for the workload's values, for new ones, and for a variant in new tensors."
-    )
-    why = "Fusing changes rounding, but not by that much. A few wrong rows hardly move the RMS, so the worst counts."
-    remedies = {
-        "candidate": "Compute what the reference does, from the arguments of the present call. Look first at masks, "
-        "the last block and the accumulator's dtype. A CUDA graph needs the arguments copied into its own inputs."
-    }
-
-
 class AccuracyUndecided(FindingKind):
     id = "accuracy-undecided"
     rank = 100
     severity = "warning"
     undecided = True
 
-    useless_error = 0.5
-    """A tensor of zeros has a relative error of 1, and a 4-bit format one of about 0.15."""
-
     raised_when = (
         "The results differ from eager's, and there is no reference: the function is random, eager does not repeat "
-        "even in float64, or float64 cannot run. Or a variant has no result that can be compared, or its output passes "
-        f"the tolerance with a relative error over {useless_error:.0%}."
+        "even in float64, or float64 cannot run. Or a variant has no result that can be compared, or a tolerance "
+        "that is given after measuring is large beside the result."
     )
     remedies = {"candidate": "Return tensors that are close to the reference's, with its random numbers and its state."}
-
-
-class WrongWhenTimed(FindingKind):
-    id = "wrong-when-timed"
-    rank = 105
-    severity = "error"
-    explains = (EmptyStep, AbovePeak, BelowComputeFloor, UnevenSteps, UnstableKernels, *UNSTEADY)
-
-    raised_when = (
-        "The results were right before timing, but a timed step's are wrong as for `wrong-result`. Or eager itself no "
-        "longer gives, after the last step, what it gave for the same inputs before the first."
-    )
-    why = "A time says nothing about work that the timed steps did not do."
-    remedies = {
-        "candidate": "Make every call do all of its work, whatever came before, and write the result into a new "
-        "tensor. Look for missing synchronisation, and for a branch or a bound that depends on the data."
-    }
 
 
 class NarrowInputs(FindingKind):
@@ -94,6 +52,52 @@ class NarrowInputs(FindingKind):
     why = "The code may rely on something that the inputs are meant to have, so the time stands."
 
 
+class WrongWhenTimed(FindingKind):
+    id = "wrong-when-timed"
+    rank = 105
+    severity = "error"
+    explains = (AccuracyUndecided, EmptyStep, AbovePeak, BelowComputeFloor, UnevenSteps, UnstableKernels, *UNSTEADY)
+
+    raised_when = (
+        "A timed step's results are wrong, as for `wrong-result`. Or eager itself no "
+        "longer gives, after the last step, what it gave for the same inputs before the first."
+    )
+    why = "A time says nothing about work that the timed steps did not do."
+    remedies = {
+        "candidate": "Make every call do all of its work, whatever came before, and write the result into a new "
+        "tensor. Look for missing synchronisation, and for a branch or a bound that depends on the data."
+    }
+
+
+class WrongResult(FindingKind):
+    id = "wrong-result"
+    rank = 90
+    severity = "error"
+    explains = (WrongWhenTimed, AccuracyUndecided, NarrowInputs)
+
+    rms_factor = 2.0
+    half_precision_rms_factor = 3.0
+    worst_factor = 10.0
+    relative_error = 0.5
+    """The most that `atol` excuses. A tensor of zeros has a relative error of 1, and a 4-bit format one of 0.15."""
+    relative_error_below_atol = 0.1
+    """The most that an `atol` excuses which is larger than the result's values. FP8 is off by a few percent."""
+    far_share = 0.25
+    """No rounding moves an element by this share of its own size and of the result's typical size."""
+
+    raised_when = (
+        "A result is missing, or has another dtype, shape or device than eager's. Or it is not close to eager's, and "
+        f"against float64 its RMS error is over {rms_factor:g} times eager's ({half_precision_rms_factor:g} in half "
+        f"precision) or its worst error is over {worst_factor:g} times eager's. If you set `atol` or `rtol`, they "
+        "decide instead. This holds for the workload's values, for new ones, and for a variant in new tensors."
+    )
+    why = "Fusing changes rounding, but not by that much. A few wrong rows hardly move the RMS, so the worst counts."
+    remedies = {
+        "candidate": "Compute what the reference does, from the arguments of the present call. Look first at masks, "
+        "the last block and the accumulator's dtype. A CUDA graph needs the arguments copied into its own inputs."
+    }
+
+
 class StaleOutput(FindingKind):
     id = "stale-output"
     rank = 110
@@ -103,6 +107,7 @@ class StaleOutput(FindingKind):
         WrongResult,
         WrongWhenTimed,
         AccuracyUndecided,
+        NarrowInputs,
         AbovePeak,
         BelowComputeFloor,
         ExecutorFallback,
@@ -141,6 +146,7 @@ class LazyOutput(FindingKind):
         WrongResult,
         WrongWhenTimed,
         AccuracyUndecided,
+        NarrowInputs,
         StaleOutput,
         AbovePeak,
         BelowComputeFloor,

@@ -1,7 +1,13 @@
 """Findings that only `score` raises."""
 
 from profharness.model.judged.catalogue.activity import ClockDisagreement
-from profharness.model.judged.catalogue.correctness import AccuracyUndecided, StaleOutput, WrongResult, WrongWhenTimed
+from profharness.model.judged.catalogue.correctness import (
+    AccuracyUndecided,
+    NarrowInputs,
+    StaleOutput,
+    WrongResult,
+    WrongWhenTimed,
+)
 from profharness.model.judged.catalogue.kind import FindingKind
 
 
@@ -22,7 +28,7 @@ class UnusableOutput(FindingKind):
     id = "unusable-output"
     rank = 87
     severity = "error"
-    explains = (WrongResult, WrongWhenTimed, AccuracyUndecided, StaleOutput)
+    explains = (WrongResult, WrongWhenTimed, AccuracyUndecided, NarrowInputs, StaleOutput)
 
     raised_when = (
         "In `score`, a candidate returns another kind of thing than the reference, such as None for a tensor. Or its "
@@ -35,7 +41,7 @@ class EvalModeOnly(FindingKind):
     id = "eval-mode-only"
     rank = 88
     severity = "error"
-    explains = (WrongResult, WrongWhenTimed, AccuracyUndecided)
+    explains = (WrongResult, WrongWhenTimed, AccuracyUndecided, NarrowInputs)
 
     rounding_error, least_ratio = 0.01, 10
 

@@ -1,0 +1,187 @@
+"""The ways in which two results can differ: bit for bit, by a distance, or grossly.
+
+Tensors are compared piece by piece, so a comparison needs little memory beside them.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import torch
+from torch import Tensor
+
+from profharness.measure.results.trial import Results
+from profharness.measure.step.tensors import identical, upcast
+from profharness.model.judged.catalogue.correctness import WrongResult
+from profharness.model.request.tolerance import ResultTolerance
+from profharness.model.stored.results import Distance, Errors, ResultName, Where
+
+_PIECE = 1 << 25  # elements
+# Magnitudes are rounded down to 10 bits of mantissa. That is exact for half precision, and otherwise makes `rtol`
+# stricter by at most a thousandth of itself.
+_DROPPED_BITS = 13
+# The relative tolerances are torch.testing's. Its absolute one is scaled by the tensor's size here,
+# or every small-valued result, such as a wide softmax, would pass.
+_RELATIVE, _RELATIVE_OTHERWISE = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2, torch.float64: 1e-7}, 1.3e-6
+_ABSOLUTE = 1e-5
+_GROSS_SHARE = 0.02
+_SKETCHED_ELEMENTS = 4096
+
+_Point = tuple[float, float]
+
+
+def is_float(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def pieces(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Yield the matching parts of tensors of one shape."""
+    return zip(*(tensor.reshape(-1).split(_PIECE) for tensor in tensors), strict=True)
+
+
+def _errors_and_sizes(result: Tensor, expected: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield each element's error, and its size in `expected`. A large index is no nearer to being right, so it is 0."""
+    for values, truth in pieces(result, expected):
+        if not is_float(expected):
+            error = (values.double() - truth.double()).abs_().clamp_min_(1).masked_fill_(values == truth, 0)
+            yield error, torch.zeros_like(error, dtype=torch.float32)
+            continue
+        values, truth = upcast(values).flatten(), upcast(truth).flatten()
+        same = (values == truth) | (values.isnan() & truth.isnan())
+        error = (values - truth).abs_().nan_to_num_(torch.inf, torch.inf).masked_fill_(same, 0)
+        yield error, truth.abs().float().nan_to_num_(0, 0)
+
+
+def _rms(parts: Iterable[Tensor]) -> float:
+    norms = [(float(torch.linalg.vector_norm(part, dtype=torch.float64)), part.numel()) for part in parts]
+    return math.hypot(*(norm for norm, _ in norms)) / math.sqrt(max(sum(count for _, count in norms), 1))
+
+
+def magnitude(tensor: Tensor) -> float:
+    """Return the root mean square of the finite elements."""
+    return _rms(upcast(part).nan_to_num(0, 0, 0) if is_float(part) else part.float() for (part,) in pieces(tensor))
+
+
+def errors(result: Tensor, exact: Tensor) -> Errors:
+    worst = [0.0]
+
+    def noting_worst() -> Iterator[Tensor]:
+        for error, _ in _errors_and_sizes(result, exact):
+            worst.append(float(error.max()) if error.numel() else 0)
+            yield error
+
+    return Errors(rms=_rms(noting_worst()), worst=max(worst))
+
+
+def distance(result: Tensor, expected: Tensor) -> Distance:
+    points: list[_Point] = []
+
+    def noting_points() -> Iterator[Tensor]:
+        for error, size in _errors_and_sizes(result, expected):
+            points.extend(_record_errors(size, error))
+            yield error
+
+    rms, scale = _rms(noting_points()), magnitude(expected)
+    relative_rms = rms / scale if 0 < scale < math.inf else math.inf if rms else 0.0
+    return Distance(relative_rms=relative_rms, magnitude=scale, envelope=_upper_hull(points))
+
+
+def _record_errors(size: Tensor, error: Tensor) -> list[_Point]:
+    """Return each magnitude at which the error is greater than at any smaller one, with that error."""
+    bins = (size.view(torch.int32) >> _DROPPED_BITS).long()
+    worst = error.new_zeros(1 << 31 - _DROPPED_BITS).scatter_reduce_(0, bins, error, "amax")
+    used = worst.nonzero().flatten()
+    found = worst[used].cpu()
+    sizes = (used.int() << _DROPPED_BITS).view(torch.float32).cpu()
+    is_record = found == found.cummax(0).values
+    return list(zip(sizes[is_record].tolist(), found[is_record].tolist(), strict=True))
+
+
+def _upper_hull(points: Iterable[_Point]) -> list[_Point]:
+    """Return the rising part of the points' upper convex hull."""
+    hull: list[_Point] = []
+    for size, error in sorted(points, key=lambda point: (point[0], -point[1])):
+        if hull and error <= hull[-1][1]:
+            continue
+        while len(hull) > 1 and _slope(hull[-2], hull[-1]) <= _slope(hull[-1], (size, error)):
+            hull.pop()
+        hull.append((size, error))
+    return hull
+
+
+def _slope(left: _Point, right: _Point) -> float:
+    return (right[1] - left[1]) / (right[0] - left[0])
+
+
+def furthest(one: Distance, other: Distance) -> Distance:
+    """Return a distance that is beyond a tolerance if either of the two is."""
+    further = max(one, other, key=lambda found: found.relative_rms)
+    return further.model_copy(update={"envelope": _upper_hull(one.envelope + other.envelope)})
+
+
+def closeness(expected: Tensor, size: float) -> ResultTolerance:
+    """Return the tolerance within which a result of this dtype and magnitude is right, with no float64 run."""
+    if not is_float(expected):
+        return ResultTolerance(atol=0)
+    return ResultTolerance(atol=min(_ABSOLUTE * size, 1e300), rtol=_RELATIVE.get(expected.dtype, _RELATIVE_OTHERWISE))
+
+
+def grossness(expected: Tensor) -> ResultTolerance:
+    """Return the tolerance beyond which no rounding explains an element."""
+    if not is_float(expected):
+        return ResultTolerance(atol=0)
+    return ResultTolerance(atol=min(WrongResult.far_share * magnitude(expected), 1e300), rtol=0.05)
+
+
+def beyond(result: Tensor, expected: Tensor, tolerance: ResultTolerance) -> Tensor:
+    """Return which elements are beyond a tolerance."""
+    atol, rtol = tolerance.atol or 0, tolerance.rtol or 0
+    flat = torch.cat([error > atol + rtol * size for error, size in _errors_and_sizes(result, expected)])
+    return flat.view(*expected.shape, 2).any(-1) if expected.is_complex() else flat.view(expected.shape)
+
+
+def count(mask: Tensor) -> int:
+    return sum(int(part.count_nonzero()) for (part,) in pieces(mask))
+
+
+def where(wrong: Tensor) -> Where:
+    hits = ((start, part) for start, (part,) in zip(range(0, wrong.numel(), _PIECE), pieces(wrong), strict=False))
+    first = next((start + int(part.byte().argmax()) for start, part in hits if part.any()), 0)
+    index = [first // math.prod(wrong.shape[dim + 1 :]) % length for dim, length in enumerate(wrong.shape)]
+    return Where(elements=wrong.numel(), differing=count(wrong), first_index=index)
+
+
+def has_form_of(result: Tensor | None, expected: Tensor) -> bool:
+    return result is not None and (result.shape, result.dtype) == (expected.shape, expected.dtype)
+
+
+def differs_grossly(result: Tensor | None, expected: Tensor) -> bool:
+    """Return whether so many elements are so far off that it is plainly another result."""
+    if result is None or not has_form_of(result, expected):
+        return True
+    if identical(result, expected):
+        return False
+    return count(beyond(result, expected, grossness(expected))) > _GROSS_SHARE * expected.numel()
+
+
+def grossly_different(results: Results, expected: Results) -> list[ResultName]:
+    """Return the names that both have, and in which they differ grossly."""
+    return [name for name in expected if name in results and differs_grossly(results[name], expected[name])]
+
+
+def unchanged(before: Results, after: Results) -> list[ResultName]:
+    return [name for name in before if name in after and identical(before[name], after[name])]
+
+
+def all_identical(before: Results, after: Results) -> bool:
+    return len(before) == len(after) == len(unchanged(before, after))
+
+
+def is_finite(tensors: Iterable[Tensor]) -> bool:
+    floats = (part for tensor in tensors if tensor.is_floating_point() for (part,) in pieces(tensor))
+    return all(bool(upcast(part).isfinite().all()) for part in floats)
+
+
+def sketch(tensor: Tensor) -> Tensor:
+    """Return a copy of a few thousand elements from all over a tensor."""
+    flat = tensor.detach().flatten()
+    return flat[:: flat.numel() // _SKETCHED_ELEMENTS | 1].clone()  # an odd step visits every column

@@ -1,0 +1,88 @@
+"""One repeatable, untimed run: the values from which it starts, and copies of what it produced."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from profharness.measure.results.watch import Traits
+from profharness.measure.step.inputs import FIRST_GRADIENT_SEED, Inputs
+from profharness.model.stored.results import ResultName
+
+Results = dict[ResultName, Tensor]
+UPDATE_STEPS = 3
+"""State that is updated wrongly, or a step count that is compiled in, shows only in later steps."""
+
+
+@dataclass(frozen=True)
+class Values:
+    """The starting point of a trial. Every trial from one starting point has the same inputs and random numbers."""
+
+    inputs: Inputs
+    updated: Sequence[str] = ()
+    """The inputs whose values after a step are among its results."""
+    steps: int = 1
+    description: str = ""
+    load: Callable[[], object] | None = None
+    """Writes the values into the inputs. Without it, they are those of the inputs' snapshot."""
+    seed: int = FIRST_GRADIENT_SEED
+    """The seed of the incoming gradients, and of the arguments if those are new."""
+    loss_scale: float = 1
+    random_state: list[Tensor] | None = None
+    """Set to replay a timed step with the random numbers that it had."""
+    is_watched: bool = False
+    """The trial notes the function's traits, and raises for an index that is out of range."""
+    is_unusual: bool = False
+    """The workload would not make such values, so only a clear error on them counts."""
+    diagnosis: str | None = None
+    """The likely cause, should a result be wrong on them."""
+
+    def start(self) -> None:
+        if self.random_state:
+            self.inputs.set_random_state(self.random_state)
+        (self.load or self.inputs.restore)()
+        self.inputs.draw_incoming_gradients(self.seed, self.loss_scale)
+
+    def then(self, change: Callable[[], object], **fields: Any) -> "Values":
+        """Return these values with a change that is made after they are loaded."""
+
+        def load() -> None:
+            (self.load or self.inputs.restore)()
+            change()
+
+        return replace(self, load=load, **fields)
+
+    @property
+    def once(self) -> "Values":
+        return replace(self, steps=1)
+
+    @contextmanager
+    def in_snapshot(self) -> Iterator["Values"]:
+        """Keep these values in the inputs' snapshot for a while, for trials that change the inputs' dtype."""
+        if self.load:
+            self.load()
+            with self.inputs.starting_from_here():
+                yield replace(self, load=None)
+        else:
+            yield self
+            self.inputs.restore()
+
+
+@dataclass(frozen=True)
+class Trial:
+    results: Results
+    seconds: float = 0
+    is_random: bool = False
+    """The step drew random numbers."""
+    lazy: Sequence[ResultName] = ()
+    """Results of a tensor subclass that gave other values when they were read than their memory held."""
+    opaque: Sequence[ResultName] = ()
+    """Results of a tensor subclass that has no memory of its own."""
+    hidden: Sequence[ResultName] = ()
+    """Gradients that are missing, but that the subject may have for weights of its own in another form."""
+    traits: Traits | None = None
+
+    def of_role(self, role: str) -> Results:
+        return {name: result for name, result in self.results.items() if name.role == role}

@@ -1,0 +1,15 @@
+"""How a case ended, if it was not measured to the end."""
+
+from typing import Literal
+
+Ending = Literal[
+    "raised",
+    "out of memory",
+    "crashed",
+    "timed out",
+    "not applicable",
+    "did not build",
+    "reshaped input",
+    "reference failed",
+]
+"""`crashed` means that its process died. The last three occur only in `score`."""
