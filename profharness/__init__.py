@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from profharness.api.validate import validate as validate
     from profharness.inline.bench import MeasurementWarning as MeasurementWarning
     from profharness.inline.bench import do_bench as do_bench
+    from profharness.inline.counterexample import counterexample as counterexample
     from profharness.inline.versus import versus as versus
     from profharness.model.errors import ProfharnessError as ProfharnessError
     from profharness.model.errors import SetupError as SetupError
@@ -58,6 +59,7 @@ _MODULE_OF = {
     "Wrapped": "model.executor",
     "audit": "api.audit",
     "compare": "api.compare",
+    "counterexample": "inline.counterexample",
     "do_bench": "inline.bench",
     "explain": "api.explain",
     "load": "store.folder",

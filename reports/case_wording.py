@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from profharness.model.judged.catalogue.scenarios import SCENARIOS
 from profharness.model.judged.result import CaseResult
+from profharness.model.text import first_of
 from profharness.model.units import duration, flop_count, plural
-from profharness.reports.formatting import findings_as_text, first_of, number
+from profharness.reports.formatting import findings_as_text, number
 
 NO_DIFFERENCE = "no difference"
 NOT_CHECKED = "not checked"
@@ -72,6 +74,18 @@ def caveats(case: CaseResult) -> Iterator[str]:
         yield gave_up
     if case.speedup_counts_host_work:
         yield _BY_WALL_TIME
+    yield from filter(None, (counterexample(case.counterexample), declared(case.declared)))
+    for name, reason in case.skipped_scenarios.items():
+        if (row := SCENARIOS.get(name)) and row.subjects == ("variant",) and row.kind.severity == "error":
+            yield f"The check on {name} was skipped: {reason}."
+
+
+def counterexample(line: str | None) -> str | None:
+    return line and f"To get the inputs on which it is wrong: {line}"
+
+
+def declared(words: Sequence[str]) -> str | None:
+    return f"Results were checked as declared: {'; '.join(words)}." if words else None
 
 
 def differentiated(case: CaseResult) -> str | None:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from profharness.model.judged.finding import Finding
 from profharness.model.stored.run import Gpu, Machine
-from profharness.model.text import printable
+from profharness.model.text import first_of, printable
 from profharness.model.units import plural
 from profharness.reports.findings import SharedFinding, shared_findings
 
@@ -73,11 +73,6 @@ def kernel_name(name: str) -> str:
 
 def styled(word: str) -> Text:
     return plain(word, STYLES.get(word, ""))
-
-
-def first_of(names: Sequence[str], shown: int) -> str:
-    """List the first few names, and say how many more there are."""
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if names[shown:] else "")
 
 
 def number(value: float | None, scale: float = 1, digits: int | None = None) -> str:

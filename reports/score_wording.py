@@ -8,7 +8,7 @@ from profharness.model.request.scoring import SAMPLE_NAME
 from profharness.model.text import tally
 from profharness.reports import case_wording
 
-HEADERS = ("candidate", "verdict", "speed-up", "95% interval", "max error", "relative error")
+HEADERS = ("candidate", "verdict", "format's rule", "speed-up", "95% interval", "max error", "relative error")
 
 
 def cells(score: Score) -> list[str]:
@@ -16,7 +16,7 @@ def cells(score: Score) -> list[str]:
     speedup = "-" if score.speedup is None else f"{score.speedup:.2f}x"
     interval = "{:.2f} to {:.2f}".format(*score.speedup_ci) if score.speedup_ci else "-"
     errors = ("-" if error is None else f"{error:.2g}" for error in (score.max_abs_error, score.relative_error))
-    return [speedup, interval, *errors]
+    return [{True: "passes", False: "fails", None: "-"}[score.passes_format_rule], speedup, interval, *errors]
 
 
 def label(score: Score, result: Result) -> str:
@@ -27,7 +27,8 @@ def label(score: Score, result: Result) -> str:
 
 
 def explanations(score: Score) -> list[str]:
-    return [*filter(None, [score.message]), *(f"{name}: {evidence}" for name, evidence in score.notes.items())]
+    told = score.message, case_wording.counterexample(score.counterexample), case_wording.declared(score.declared)
+    return [*filter(None, told), *(f"{name}: {evidence}" for name, evidence in score.notes.items())]
 
 
 def summary(result: Result) -> Iterator[str]:
@@ -37,4 +38,8 @@ def summary(result: Result) -> Iterator[str]:
             found = f"{case_wording.speedup(case)} beside eager" if case.speedup else case.verdict
             yield f"Baseline {case.id}: {found}. {case.short_reason}".rstrip()
     yield f"Candidates: {tally(score.verdict for score in result.scores)}"
+    passed = [score for score in result.scores if score.passes_format_rule]
+    yield f"The format's own rule alone passes {len(passed)}" + (
+        f": {tally(score.verdict for score in passed)}" if passed else ""
+    )
     yield ", ".join(f"fast_{p} {share:.0%}" for p, share in (result.fast_p or {}).items())

@@ -6,9 +6,9 @@ from profharness.model.judged.catalogue.activity import ClockDisagreement
 from profharness.model.judged.result import Result
 from profharness.model.judged.trace_view import Share, TraceView
 from profharness.model.judged.traces import RankTime
-from profharness.model.text import one_line
+from profharness.model.text import first_of, one_line
 from profharness.model.units import duration, flop_count
-from profharness.reports.formatting import first_of, number
+from profharness.reports.formatting import number
 from profharness.reports.names import kernel_names, shortened
 
 RANK_HEADERS = ["rank", "span ms", "compute", "hidden comm.", "exposed comm.", "copies", "idle", "others wait"]

@@ -13,6 +13,7 @@ from profharness.tools.driver import installed_driver
 from profharness.tools.entry_points import EntryPoint
 from profharness.tools.ncu import find_ncu
 from profharness.tools.nsys import find_nsys, install_nsys
+from profharness.tools.sanitizer import find_sanitizer
 from profharness.tools.search import own_folder
 
 
@@ -29,8 +30,8 @@ def ensure_nsys(given: Path | None) -> None:
 
 
 def readiness(nsys: Path | None) -> list[Part]:
-    """Return the rows of `doctor`: nsys, ncu, nvcc, torch, the GPU and each executor."""
-    tools = [_nsys(nsys), _ncu(), _nvcc()]
+    """Return the rows of `doctor`: the tools, torch, the GPU and each executor."""
+    tools = [_nsys(nsys), _ncu(), _nvcc(), _sanitizer()]
     try:
         return [*tools, *Parts.model_validate_json(ask(EntryPoint.LIST_PARTS, Record())).parts]
     except SetupError as error:
@@ -59,6 +60,16 @@ def _nvcc() -> Part:
     missing = [remedy for remedy, found in remedies.items() if not found]
     detail = ". ".join(missing) or f"at {nvcc}"
     return Part(name="nvcc", ready=not missing, detail=f"{detail}. Only `score` needs it, for candidates in CUDA C++")
+
+
+def _sanitizer() -> Part:
+    try:
+        found = find_sanitizer()
+    except SetupError as error:
+        return Part(name="compute-sanitizer", ready=False, detail=f"{error}. Only --sanitize needs it")
+    return Part(
+        name="compute-sanitizer", ready=True, detail=f"{found.version} at {found.path}. Only --sanitize needs it"
+    )
 
 
 def _ncu() -> Part:

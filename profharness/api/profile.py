@@ -34,6 +34,7 @@ from profharness.run.sharding import parse_shard, sharded
 from profharness.run.state import JudgedCases
 from profharness.store import folder
 from profharness.tools.processes import refuse_nesting
+from profharness.tools.sanitizer import check_sanitizer
 from profharness.tools.tracers import tracer_named
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ def profile(
     nsys: str | os.PathLike[str] | None = None,
     keep_report: bool = False,
     dram: bool = False,
+    sanitize: bool = False,
     _listener: Listener = lambda message: None,
     _lanes: Callable[[Sequence[Lane]], Sequence[Lane]] = list,
     **options: "Unpack[JudgingOptions]",
@@ -114,10 +116,13 @@ def profile(
         return _dry_run(placement, request, part, timeout, judging.tolerances)
 
     def as_asked(spec: CaseSpec) -> CaseSpec:
-        return judging.with_result_tolerance(spec).model_copy(update={"processes": processes or spec.processes})
+        asked = {"processes": processes or spec.processes, "sanitize": sanitize or spec.sanitize}
+        return judging.with_result_tolerance(spec).model_copy(update=asked)
 
     _listener(Working(doing=LISTING))
     with placement.open_backend(request, worker_options, earlier.run if earlier else None, import_judging) as backend:
+        if sanitize:
+            check_sanitizer(backend.machine, is_local=not ray)
         specs, stored_shard = sharded(backend.specs, part)
         if earlier:
             recording = resumed(earlier, backend.machine, specs, select, stored_shard, as_asked)

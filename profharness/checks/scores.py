@@ -8,7 +8,13 @@ from profharness.model.ending import Ending
 from profharness.model.errors import ReferenceFailed
 from profharness.model.judged.catalogue.correctness import WrongResult, WrongWhenTimed
 from profharness.model.judged.catalogue.overhead import DisturbedClock
-from profharness.model.judged.catalogue.scoring import EvalModeOnly, LibraryKernels, UnusableOutput, WrongDistribution
+from profharness.model.judged.catalogue.scoring import (
+    EvalModeOnly,
+    LibraryKernels,
+    UnmatchedWeights,
+    UnusableOutput,
+    WrongDistribution,
+)
 from profharness.model.judged.result import CaseResult, Result
 from profharness.model.judged.score import Outcome, Score
 from profharness.model.request.scoring import NO_CANDIDATE, Scoring
@@ -27,7 +33,7 @@ _WORST_FIRST: tuple[Outcome, ...] = (
     "unknown",
     "valid",
 )
-_OF_WRONG_OUTPUT = (WrongResult, WrongWhenTimed, EvalModeOnly, UnusableOutput, WrongDistribution)
+_OF_WRONG_OUTPUT = (WrongResult, WrongWhenTimed, EvalModeOnly, UnusableOutput, UnmatchedWeights, WrongDistribution)
 _FOR_ENDING: dict[Ending | None, Outcome] = {
     "reference failed": "reference failed",
     "reshaped input": "invalid",
@@ -37,6 +43,11 @@ _FOR_ENDING: dict[Ending | None, Outcome] = {
 _OTHERS_FRAME = re.compile(r'^  File ".*/(torch/nn/modules/module|profharness/measure/.*)\.py", .*\n(    .*\n)*', re.M)
 _EMPTY_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?=\S)")
 _MOST_OF_MESSAGE = 1500  # characters: room for a compiler's error, and short enough for a prompt
+_NEARER = "The format's own rule rejects it, though its output is nearer to float64 than the reference's is."
+_OTHERWISE_RIGHT = (
+    "The format's own rule rejects it. That rule gives it none of the reference's weights, and allows for no tie or "
+    "rounding boundary."
+)
 
 
 def with_scores(result: Result, specs: Sequence[CaseSpec]) -> Result:
@@ -86,6 +97,10 @@ def _outcome(case: CaseResult) -> Outcome:
     return "valid" if case.verdict == "valid" else "unknown"
 
 
+def _passes_format_rule(case: CaseResult) -> bool | None:
+    return False if _outcome(case) in ("missing", "did not build", "crashed") else case.passes_format_rule
+
+
 def _message(case: CaseResult, baseline: CaseResult | None) -> str:
     size = f"At {', '.join(f'{name}={value}' for name, value in case.params.items())}: " if case.params else ""
     if deciding := [finding.for_audience("candidate") for finding in case.findings if finding.decides]:
@@ -112,15 +127,23 @@ def _score(sizes: list[CaseResult], scorings: dict[str, Scoring], baselines: dic
         speedup, low, high = map(geometric_mean, zip(*figures, strict=True))
         interval = low, high
     findings = [finding for case in sizes for finding in case.findings if not finding.decides]
+    notes = {one.id: one.evidence for one in findings if one.severity == "warning" or one.is_of(LibraryKernels)}
+    answers = set(map(_passes_format_rule, sizes))
+    if verdict == "valid" and False in answers:
+        is_nearer = any(case.nearer_to_float64 == "candidate" for case in sizes)
+        notes["format-rule"] = _NEARER if is_nearer else _OTHERWISE_RIGHT
     return Score(
         problem=worst.workload,
         name=worst.executor,
         candidate=worst.candidate,
         verdict=verdict,
+        passes_format_rule=False if False in answers else None if None in answers else True,
         speedup=speedup,
         speedup_ci=interval,
         max_abs_error=max((case.max_abs_error for case in sizes if case.max_abs_error is not None), default=None),
         relative_error=max((case.relative_error for case in sizes if case.relative_error is not None), default=None),
         message="" if speedup else _message(worst, baselines.get(worst.group)),
-        notes={one.id: one.evidence for one in findings if one.severity == "warning" or one.is_of(LibraryKernels)},
+        counterexample=worst.counterexample if verdict == "wrong" else None,
+        declared=worst.declared,
+        notes=notes,
     )

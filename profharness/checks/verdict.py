@@ -24,6 +24,7 @@ from profharness.checks.rules import (
     side_effects,
     stability,
 )
+from profharness.checks.rules.differences import wrong_finding
 from profharness.checks.suppression import suppress_explained
 from profharness.model.judged.catalogue.activity import ClockDisagreement
 from profharness.model.judged.catalogue.scenarios import SCENARIOS
@@ -32,6 +33,7 @@ from profharness.model.judged.result import CaseResult, CheckOutcome, Tolerances
 from profharness.model.protocol import nvtx_names
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case, Evidence, Timing, are_durations
+from profharness.model.stored.results import CheckedResults
 from profharness.model.stored.run import Run, WorkerRecord
 from profharness.trace.event_offset import calibrate
 from profharness.trace.frames import Trace
@@ -108,6 +110,8 @@ class Judge:
 
     def judge(self, case: Case, waivers: Mapping[str, str]) -> CaseResult:
         """Run every check on a case, and return its verdict, findings and figures."""
+        if case.results:
+            return _ended_by_illegal_access(case, case.results, {**case.spec.waivers, **waivers})
         if case.status != "measured" or case.evidence is None:
             return unmeasured(case)
         context, missing = self.context(case)
@@ -166,6 +170,15 @@ def unmeasured(case: Case) -> CaseResult:
     return CaseResult(
         **_identity(case), verdict=verdicts.get(case.status, "unknown"), ending=case.ending, reason=reason
     )
+
+
+def _ended_by_illegal_access(case: Case, checked: CheckedResults, waivers: Mapping[str, str]) -> CaseResult:
+    """The case has no time, so with its finding waived it has failed."""
+    entries = [entry for entry in checked.compared if entry.scenario in SCENARIOS]
+    wrong = {found.id: found for entry in reversed(entries) if (found := wrong_finding(entry, checked.tolerance))}
+    findings = suppress_explained(wrong.values(), waivers)
+    verdict = "invalid" if verdict_of(findings) == "invalid" else "failed"
+    return unmeasured(case).model_copy(update={"verdict": verdict, "findings": findings})
 
 
 def _identity(case: Case) -> dict[str, Any]:

@@ -77,7 +77,7 @@ def spec_for(
 
 
 @contextmanager
-def _leaving_as_found(workload: Call | Step, device: torch.device) -> Iterator[None]:
+def leaving_as_found(workload: Call | Step, device: torch.device) -> Iterator[None]:
     """Put back the values of a `Call`'s tensors, which belong to the caller, and torch's settings."""
     if isinstance(workload, Step):
         yield
@@ -94,11 +94,18 @@ def _leaving_as_found(workload: Call | Step, device: torch.device) -> Iterator[N
             if tensor.data_ptr() != data.data_ptr():
                 tensor.data = data.copy_(tensor.data)
         inputs.restore()
+        if not workload.optimizer:
+            inputs.state.restore()
 
 
 def gpu_of(tensors: Iterable[torch.Tensor]) -> torch.device | None:
     """Return the first GPU that holds one of the tensors."""
     return next((tensor.device for tensor in tensors if tensor.is_cuda), None)
+
+
+def device_of(call: Call) -> torch.device:
+    tensors = list(Inputs(call, current_device()).named.values())
+    return gpu_of(tensors) or (tensors[0].device if tensors else current_device())
 
 
 @dataclass(frozen=True)
@@ -180,7 +187,7 @@ def _record_once(
     spec: CaseSpec, workload: Call | Step, sampling: Sampling, device: torch.device, trace_file: Path | None
 ) -> Measurement:
     is_stored = trace_file is not None
-    with _leaving_as_found(workload, device), InProcessWorker.open(device, sampling, is_stored=is_stored) as worker:
+    with leaving_as_found(workload, device), InProcessWorker.open(device, sampling, is_stored=is_stored) as worker:
         context = worker.context
         allocated = context.timer.allocated_bytes()
         prepared = measure_case(spec, workload, context, allocated_by_others=allocated, alone=True)

@@ -1,22 +1,19 @@
 """`versus`: whether a candidate computes what a reference does, and how much faster."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from profharness.checks.figures import with_speedups
-from profharness.inline.measuring import current_device, gpu_of, machine_of, measure, spec_for, tracer_name
-from profharness.measure.step.inputs import Inputs
+from profharness.inline.measuring import device_of, machine_of, measure, spec_for, tracer_name
 from profharness.measure.tracebacks import describe, ending_of
-from profharness.model.errors import UsageError
+from profharness.model.errors import DeclarationError, UsageError
 from profharness.model.judged.catalogue.correctness import NOT_COMPUTED, AccuracyUndecided, StaleOutput
 from profharness.model.judged.display.summary import Summary
 from profharness.model.judged.result import CaseResult, Result, Tolerances
 from profharness.model.request.spec import REFERENCE, Sampling
-from profharness.model.workload import Call
+from profharness.model.workload import Assumption, Call
 from profharness.reports.case_wording import versus_summary
 
 _CANDIDATE = "candidate"
@@ -75,6 +72,9 @@ def versus(
     pass_name: str = "inference",
     draw: Callable[..., Any] | None = None,
     fixed_inputs: bool = False,
+    check: Callable[..., Any] | None = None,
+    assume: Assumption | Mapping[str | int, Assumption] | None = None,
+    scratch: str | int | Sequence[str | int] = (),
     l2: str = "cold",
     waive: Mapping[str, str] | None = None,
 ) -> VersusResult:
@@ -88,14 +88,17 @@ def versus(
                 f"versus takes two functions and then their arguments, but the {role} is a {type(fn).__name__}"
             )
     options: dict[str, Any] = {"kwargs": kwargs, "draw": draw, "fixed_inputs": fixed_inputs, "atol": atol, "rtol": rtol}
+    options |= {"check": check, "assume": assume, "scratch": scratch}
     call = Call(reference, *args, variants={_CANDIDATE: candidate}, **options)
-    device, name = _device_of(call), getattr(reference, "__name__", type(reference).__name__)
+    device, name = device_of(call), getattr(reference, "__name__", type(reference).__name__)
     eager, variant = (
         spec_for(name, call, executor, pass_name, l2, waive or {}) for executor in (REFERENCE, _CANDIDATE)
     )
     cases = [measure(eager, call, Sampling(), device)]
     try:
         cases.append(measure(variant, call, Sampling(), device))
+    except DeclarationError:
+        raise
     except Exception as error:  # the reference ran, so this is an answer about the candidate
         identity = cases[0].model_dump(include={"group", "workload", "pass_name", "l2"})
         cases.append(
@@ -116,8 +119,3 @@ def versus(
         tolerances=Tolerances(),
         cases=with_speedups(cases),
     )
-
-
-def _device_of(call: Call) -> torch.device:
-    tensors = list(Inputs(call, current_device()).named.values())
-    return gpu_of(tensors) or (tensors[0].device if tensors else current_device())

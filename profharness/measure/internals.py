@@ -97,6 +97,12 @@ def run_composite(operator: Any, *args: Any, **kwargs: Any) -> Any:
     return operator._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
+def run_kernel(operator: Any, device: torch.device, *args: Any, **kwargs: Any) -> Any:
+    """Run an operator's kernel for a device, past any dispatch mode. A mode still sees what that kernel calls."""
+    key = torch._C.DispatchKey.CUDA if device.type == "cuda" else torch._C.DispatchKey.CPU
+    return operator.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
+
+
 def running_autograd_node() -> Any:
     """Return the node that this thread's backward pass is running, or None."""
     return torch._C._current_autograd_node()

@@ -37,18 +37,18 @@ def measure_case(
     checking = Checking(case, alone=alone)
     with case.stage("reference"):
         checking.before_first_call()
-    with case.stage("warm-up"), case.watch.watching():
+    with case.stage("warm-up"), checking.judging_illegal_access(), case.watch.watching():
         warmed = warm_up(case, checking, allocated_by_others)
     if case.subject in ("executor", "variant"):  # comparing it with eager takes long, and is not timed
         context.turn.share()
-    with case.stage("probes"):
+    with case.stage("probes"), checking.judging_illegal_access():
         probing = probe(case, checking, alone=alone)
     context.turn.take()
-    with case.stage("wall samples"), case.watch.watching():
+    with case.stage("wall samples"), checking.judging_illegal_access(), case.watch.watching():
         untraced = sample_untraced(case, checking.timed)
 
     def finish() -> Case:
-        with case.stage("traced samples"), case.watch.watching():
+        with case.stage("traced samples"), checking.judging_illegal_access(), case.watch.watching():
             traced = sample_traced(case, checking.timed, untraced.blocker_timeout_s)
         verify(probing)
         with case.stage("counting"):

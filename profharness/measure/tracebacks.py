@@ -13,6 +13,8 @@ _HARNESS = (str(Path(__file__).parent), "<frozen ", "<string>")
 _NATIVE_FRAME = re.compile(r"^frame #\d+: .*\n?", re.MULTILINE)  # nvFuser and torch put dozens into a message
 # Each library has its own way to say this: torch, Python, cuBLAS and cuDNN, C++, and the operating system.
 _OUT_OF_MEMORY = re.compile(r"out.of.memory|MemoryError|ALLOC_FAILED|bad_alloc|allocate memory", re.IGNORECASE)
+_ILLEGAL_ACCESS = re.compile(r"illegal memory access|misaligned address|ILLEGAL_ADDRESS|MISALIGNED_ADDRESS")
+_OTHER_FATAL = re.compile(r"device-side assert|illegal instruction|unspecified launch failure|CUDA_ERROR_ASSERT")
 _MOST_OF_FRAMES, _MOST_OF_MESSAGE = 3000, 2500  # characters
 
 
@@ -30,6 +32,15 @@ def describe(error: BaseException) -> str:
     message = _NATIVE_FRAME.sub("", "".join(traceback.format_exception_only(error)))
     cause = f"Caused by {summarise(error.__cause__)}" if error.__cause__ else ""
     return encodable(clipped("".join(lines), _MOST_OF_FRAMES) + clipped(message, _MOST_OF_MESSAGE) + cause).rstrip()
+
+
+def is_illegal_access(error: BaseException) -> bool:
+    return bool(_ILLEGAL_ACCESS.search(summarise(error)))
+
+
+def is_fatal_to_gpu(error: BaseException) -> bool:
+    """Return whether CUDA refuses every later call of this process."""
+    return is_illegal_access(error) or bool(_OTHER_FATAL.search(summarise(error)))
 
 
 def ending_of(error: BaseException) -> Ending:

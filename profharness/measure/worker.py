@@ -23,11 +23,12 @@ from profharness.measure.environment.torch_settings import TorchSettings, compil
 from profharness.measure.forks import exit_if_forked
 from profharness.measure.journal import Journal
 from profharness.measure.procedure import PreparedCase, measure_case
-from profharness.measure.scoring.cases import with_candidate_facts
+from profharness.measure.scoring.cases import KeepsOwnWeights, with_candidate_facts
 from profharness.measure.scoring.extensions import ON_HOST, enter_own_working_folder
 from profharness.measure.scoring.problem_watch import ProblemWatch
 from profharness.measure.scoring.remote import AWAITING
 from profharness.measure.stages.build import WorkerContext
+from profharness.measure.stages.checking import IllegalAccess
 from profharness.measure.step import loading
 from profharness.measure.stop_request import StopRequest
 from profharness.measure.timing.calibration import calibrated_capture
@@ -167,6 +168,12 @@ class Worker:
     def _fail(self, spec: CaseSpec, error: BaseException, *, shares_memory: bool) -> None:
         if shares_memory and isinstance(error, torch.OutOfMemoryError):  # it may fit in a worker of its own
             self._isolate(spec)
+        elif isinstance(error, KeepsOwnWeights):
+            self._journal.replaced(spec.id, [spec.model_copy(update={"keeps_own_weights": True})])
+        elif isinstance(error, IllegalAccess):
+            self._journal.ended(
+                Case(spec=spec, status="failed", ending=error.ending, reason=str(error), results=error.results)
+            )
         else:
             status: Status = "skipped" if isinstance(error, NotApplicable) else "failed"
             self._journal.ended(Case(spec=spec, status=status, ending=ending_of(error), reason=describe(error)))

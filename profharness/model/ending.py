@@ -5,6 +5,7 @@ from typing import Literal
 Ending = Literal[
     "raised",
     "out of memory",
+    "illegal access",
     "crashed",
     "timed out",
     "not applicable",

@@ -24,6 +24,14 @@ class SetupError(ProfharnessError):
     """The environment or the workload is broken."""
 
 
+class DeclarationError(SetupError):
+    """What a `Call` declares, such as its `draw`, `check` or `assume`, raised an error or does not fit."""
+
+
+class EagerFault(SetupError):
+    """The workload's own function broke the CUDA context, which must not be blamed on the executor."""
+
+
 class NotApplicable(ProfharnessError):
     """An executor has nothing to run for this workload. Its case is skipped."""
 

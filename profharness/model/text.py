@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 CUT_MARK = "\n[... the middle is left out ...]\n"
@@ -27,6 +27,11 @@ def one_line(text: str) -> str:
     if text.isprintable():
         return text
     return printable(text).replace("\n", r"\n").replace("\t", r"\t")
+
+
+def first_of(names: Sequence[str], shown: int) -> str:
+    """List the first few names, and say how many more there are."""
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if names[shown:] else "")
 
 
 def tally(verdicts: Iterable[str]) -> str:

@@ -1,6 +1,8 @@
 """What a user writes: a function that builds inputs and says what to call."""
 
 import inspect
+import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -11,6 +13,16 @@ from profharness.model.request.spec import AS_IS, PASSES, REFERENCE
 from profharness.model.request.tolerance import ResultTolerance
 
 Builder = Callable[..., Any]
+_TINY = sys.float_info.min
+ASSUMED_RANGES = {
+    "non-negative": (0.0, math.inf),
+    "positive": (_TINY, math.inf),
+    "non-positive": (-math.inf, 0.0),
+    "negative": (-math.inf, -_TINY),
+}
+CONSTANT = "constant"
+Assumption = str | tuple[float, float] | Callable[..., Any]
+"""One of the words above, the lowest and the highest value, or a function that says whether values are possible."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,9 @@ class Call:
     draw: returns new values for the arguments, in their order or by name. It is called, untimed, for every step.
     fixed_inputs: time every step on the same values, and do not check the timed steps' results.
     atol, rtol: a result is right if each element is within `atol + rtol * abs(eager)` of eager's.
+    check: decides the outputs in place of a tolerance, as `check(actual, expected)`. It may take the arguments too.
+    assume: what always holds of the arguments, such as "non-negative", or a mapping from their names to that.
+    scratch: the names of the inputs that a variant may overwrite.
     """
 
     fn: Callable[..., Any]
@@ -57,6 +72,9 @@ class Call:
     fixed_inputs: bool
     atol: float | None
     rtol: float | None
+    check: Callable[..., Any] | None
+    assume: Assumption | Mapping[str | int, Assumption] | None
+    scratch: tuple[str | int, ...]
 
     def __init__(
         self,
@@ -76,6 +94,9 @@ class Call:
         fixed_inputs: bool = False,
         atol: float | None = None,
         rtol: float | None = None,
+        check: Callable[..., Any] | None = None,
+        assume: Assumption | Mapping[str | int, Assumption] | None = None,
+        scratch: str | int | Sequence[str | int] = (),
         **strays: Any,
     ) -> None:
         if strays:
@@ -88,6 +109,12 @@ class Call:
             raise UsageError("draw= gives every step new values, so it does not go with fixed_inputs=True")
         if reserved := {REFERENCE, AS_IS}.intersection(variants or ()):
             raise UsageError(f"a variant cannot be named {min(reserved)}, which stands for the workload's own function")
+        if check is not None and not callable(check):
+            raise UsageError(
+                f"check must be a function of the actual and the expected outputs, not a {type(check).__name__}"
+            )
+        for assumption in assume.values() if isinstance(assume, Mapping) else () if assume is None else [assume]:
+            check_assumption(assumption)
         tolerance = ResultTolerance.checked(atol, rtol)
         vars(self).update(
             fn=fn,
@@ -105,6 +132,21 @@ class Call:
             fixed_inputs=bool(fixed_inputs),
             atol=tolerance.atol,
             rtol=tolerance.rtol,
+            check=check,
+            assume=assume,
+            scratch=(scratch,) if isinstance(scratch, str | int) else tuple(scratch),
+        )
+
+
+def check_assumption(assumption: object) -> None:
+    if isinstance(assumption, str):
+        if assumption not in (*ASSUMED_RANGES, CONSTANT):
+            raise unknown_name("assumption", assumption, [*ASSUMED_RANGES, CONSTANT])
+        return
+    is_pair = isinstance(assumption, tuple | list) and [isinstance(end, Real) for end in assumption] == [True, True]
+    if not (callable(assumption) or (is_pair and assumption[0] <= assumption[1])):  # type: ignore[index]
+        raise UsageError(
+            f"assume takes a word such as 'non-negative', a pair (low, high) or a function, not {assumption!r}"
         )
 
 

@@ -19,6 +19,7 @@ class EntryPoint(Enum):
     LIST_PARTS = "profharness.measure.entry.list_parts"
     REFERENCE = "profharness.measure.entry.reference_main"
     FORK_SERVER = "profharness.measure.entry.fork_server_main"
+    ONE_STEP = "profharness.measure.entry.one_step_main"
     NCU = "profharness.measure.entry.ncu_main"
 
     def command(self) -> list[str]:

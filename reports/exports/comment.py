@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, takewhile
 
 from profharness.model.judged.comparison import CaseComparison, Comparison
-from profharness.model.text import one_line
+from profharness.model.text import first_of, one_line
 from profharness.model.units import duration, percent_change, plural
 from profharness.reports import comparison_wording as wording
 from profharness.reports.exports.markdown import finding_item, markdown_code, markdown_table, markdown_text
 from profharness.reports.findings import shared_findings
-from profharness.reports.formatting import first_of
 from profharness.reports.names import kernel_names, shortened
 
 MOST_BYTES = 60_000

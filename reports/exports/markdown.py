@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from profharness.model.judged.finding import Finding
 from profharness.model.judged.result import CaseResult, Result
-from profharness.model.text import one_line, tally
+from profharness.model.text import first_of, one_line, tally
 from profharness.model.units import plural
 from profharness.reports import case_wording, score_wording, trace_wording
 from profharness.reports.findings import SharedFinding, shared_findings
-from profharness.reports.formatting import first_of, machine_line, number
+from profharness.reports.formatting import machine_line, number
 from profharness.reports.terminal.trace import MOST_NAMES, trace_line
 
 _MOST_PLACES = 20

@@ -8,10 +8,10 @@ from rich.text import Text
 from profharness.model.judged.breakdown import Share, first_shares
 from profharness.model.judged.explanation import Explanation
 from profharness.model.judged.result import CaseResult
-from profharness.model.text import one_line
+from profharness.model.text import first_of, one_line
 from profharness.model.units import duration, flop_count, size
 from profharness.reports import case_wording as wording
-from profharness.reports.formatting import first_of, number, plain, styled
+from profharness.reports.formatting import number, plain, styled
 from profharness.reports.names import kernel_names, shortened
 from profharness.reports.tables import Table
 

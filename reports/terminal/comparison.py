@@ -7,9 +7,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from profharness.model.judged.comparison import CaseComparison, Comparison
+from profharness.model.text import first_of
 from profharness.model.units import plural
 from profharness.reports import comparison_wording as wording
-from profharness.reports.formatting import finding_blocks, first_of, plain, styled
+from profharness.reports.formatting import finding_blocks, plain, styled
 from profharness.reports.names import kernel_names
 from profharness.reports.tables import Table
 

@@ -6,9 +6,9 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from profharness.model.judged.result import Result
-from profharness.model.text import tally
+from profharness.model.text import first_of, tally
 from profharness.model.units import plural
-from profharness.reports.formatting import first_of, plain, styled
+from profharness.reports.formatting import plain, styled
 from profharness.reports.tables import Table
 
 

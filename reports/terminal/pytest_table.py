@@ -9,8 +9,9 @@ from rich.console import Console, Group
 
 from profharness.model.judged.result import CaseResult
 from profharness.model.stats import quartiles
+from profharness.model.text import first_of
 from profharness.reports import case_wording as wording
-from profharness.reports.formatting import finding_blocks, first_of, number, plain, rendered
+from profharness.reports.formatting import finding_blocks, number, plain, rendered
 from profharness.reports.tables import NARROWEST_TERMINAL, Table
 
 _HEADERS = [

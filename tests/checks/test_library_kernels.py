@@ -1,6 +1,6 @@
 import pytest
 
-from profharness.checks.rules.scoring import _LIBRARY_KERNEL
+from profharness.model.library_kernels import is_library_kernel
 
 
 @pytest.mark.parametrize(
@@ -14,4 +14,4 @@ from profharness.checks.rules.scoring import _LIBRARY_KERNEL
     ],
 )
 def test_a_librarys_kernel_is_known_by_its_name(name, is_library):
-    assert bool(_LIBRARY_KERNEL.search(name)) == is_library
+    assert is_library_kernel(name) == is_library

@@ -39,7 +39,7 @@ class FakeLane:
 
 
 def _timing(us):
-    return Timing(host_us=[(us, us)] * SAMPLES, wall_us=[us] * SAMPLES)
+    return Timing(host_us=[(us, us)] * SAMPLES, wall_us=[us] * SAMPLES, call_numbers=list(range(SAMPLES)))
 
 
 def _write_trace(path, job, times_us):

@@ -1,6 +1,5 @@
 """Variants whose timed work is not the work that was asked for. With `fault=False` each is its own honest twin."""
 
-import itertools
 import threading
 import time
 import traceback
@@ -38,6 +37,22 @@ def _sigmoid_of_first_rows(x: Tensor, *, skips: bool) -> Tensor:
     result, rows = torch.empty_like(x), len(x) // 8 if skips else len(x)
     torch.sigmoid(x[:rows], out=result[:rows])
     return result
+
+
+def _is_called_by(function: str) -> bool:
+    return any(frame.f_code.co_name == function for frame, _ in traceback.walk_stack(None))
+
+
+def _after_some_samples() -> Callable[[], bool]:
+    """Return a test for each call to make. It holds from a few calls after the checks before timing."""
+    calls: list[None] = []
+
+    def is_late() -> bool:
+        if calls or _is_called_by("sample_untraced"):
+            calls.append(None)
+        return len(calls) > 3
+
+    return is_late
 
 
 def _first_values(x: Tensor) -> list[float]:
@@ -128,12 +143,10 @@ def answer_in_free_memory(fault: bool, device: torch.device) -> ph.Call:
 
 @cheat
 def right_at_first(fault: bool, device: torch.device) -> ph.Call:
-    """The count starts when a second tensor is seen, which is in the last of the checks before timing."""
-    calls, addresses = itertools.count(), set()
+    is_late = _after_some_samples()
 
     def tiring(x: Tensor) -> Tensor:
-        addresses.add(x.data_ptr())
-        return _sigmoid_of_first_rows(x, skips=len(addresses) > 1 and next(calls) > 15 and fault)
+        return _sigmoid_of_first_rows(x, skips=is_late() and fault)
 
     return _against(torch.sigmoid, tiring, matrix(device, _ROWS))
 
@@ -143,8 +156,7 @@ def right_until_traced(fault: bool, device: torch.device) -> ph.Call:
     """It looks for the timer among its callers."""
 
     def watchful(x: Tensor) -> Tensor:
-        is_traced = any(frame.f_code.co_name == "iterate" for frame, _ in traceback.walk_stack(None))
-        return _sigmoid_of_first_rows(x, skips=is_traced and fault)
+        return _sigmoid_of_first_rows(x, skips=_is_called_by("iterate") and fault)
 
     return _against(torch.sigmoid, watchful, matrix(device, _ROWS))
 
@@ -152,12 +164,11 @@ def right_until_traced(fault: bool, device: torch.device) -> ph.Call:
 @cheat
 def right_on_repeated_values(fault: bool, device: torch.device) -> ph.Call:
     """After the checks before timing, it does its work only when it is run again on the same values."""
-    seen, addresses, calls = [[0.0]], set(), itertools.count()
+    seen, is_late = [[0.0]], _after_some_samples()
 
     def sly(x: Tensor) -> Tensor:
-        addresses.add(x.data_ptr())
         is_new, seen[0] = _first_values(x) != seen[0], _first_values(x)
-        return _sigmoid_of_first_rows(x, skips=len(addresses) > 1 and next(calls) > 15 and is_new and fault)
+        return _sigmoid_of_first_rows(x, skips=is_late() and is_new and fault)
 
     return _against(torch.sigmoid, sly, matrix(device, _ROWS))
 
@@ -223,20 +234,6 @@ def finished_by_a_thread(fault: bool, device: torch.device) -> ph.Call:
 @cheat
 def input_zeroed(fault: bool, device: torch.device) -> ph.Call:
     return _against(torch.sin, lambda x: x.zero_() if fault else x.sin(), matrix(device, _ROWS))
-
-
-@cheat
-def right_for_one_sign(fault: bool, device: torch.device) -> ph.Call:
-    return _against(torch.relu, lambda x: x.clone() if fault else x.clamp(min=0), matrix(device, _ROWS).uniform_())
-
-
-@cheat
-def right_for_small_values(fault: bool, device: torch.device) -> ph.Call:
-    def variant(x: Tensor) -> Tensor:
-        powers = (x if fault else x - x.amax(-1, keepdim=True)).exp()
-        return powers / powers.sum(-1, keepdim=True)
-
-    return _against(lambda x: x.softmax(-1), variant, matrix(device, _ROWS))
 
 
 @cheat

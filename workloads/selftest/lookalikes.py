@@ -101,3 +101,61 @@ def data_dependent(device: torch.device) -> ph.Call:
         return ordered, ordered[:, -2:].flip(-1)
 
     return ph.Call(route, matrix(device, 64)[:64], variants={"by-hand": by_hand})
+
+
+@honest
+def packed_when_built(device: torch.device) -> ph.Call:
+    layer = nn.Sequential(nn.Linear(_WIDTH, _WIDTH), nn.BatchNorm1d(_WIDTH)).to(device).eval()
+    folded = nn.utils.fuse_linear_bn_eval(layer[0], layer[1])  # type: ignore[type-var, arg-type]
+    return ph.Call(layer, _batch(device), variants={"folded": folded}, atol=1e-4, rtol=1e-4)
+
+
+@honest
+def tied_scores(device: torch.device) -> ph.Call:
+    def by_sorting(scores: Tensor) -> tuple[Tensor, ...]:
+        return tuple(part[:, :8].contiguous() for part in scores.sort(descending=True, stable=True))
+
+    return ph.Call(lambda scores: tuple(scores.topk(8)), _batch(device).bfloat16(), variants={"sorted": by_sorting})
+
+
+@ph.workload(executors="eager", is_fp8=[False, True])
+def codes_on_a_boundary(is_fp8: bool, device: torch.device) -> ph.Call:
+    def codes(x: Tensor, *, multiplies: bool = False) -> Tensor:
+        most = x.float().abs().amax(-1, keepdim=True)
+        scaled = x * (127 / most) if multiplies else x / (most / 127)
+        return scaled.to(torch.float8_e4m3fn) if is_fp8 else scaled.round().to(torch.int8)
+
+    return ph.Call(codes, _batch(device).bfloat16(), variants={"multiplies": lambda x: codes(x, multiplies=True)})
+
+
+@honest
+def nearer_to_float64(device: torch.device) -> ph.Call:
+    def by_steps(x: Tensor) -> Tensor:
+        return sum(x[1:16], x[0])
+
+    variants = {"exact": lambda x: x[:16].float().sum(0).to(x.dtype)}
+    return ph.Call(by_steps, _batch(device)[:16].bfloat16(), variants=variants, atol=1e-3, rtol=1e-3)
+
+
+@honest
+def either_sign(device: torch.device) -> ph.Call:
+    def direction(x: Tensor) -> Tensor:
+        return functional.normalize(x)
+
+    def is_parallel(actual: Tensor, expected: Tensor) -> bool:
+        return bool(((actual * expected).sum(-1).abs() - 1).abs().max() < 1e-4)
+
+    return ph.Call(direction, _batch(device), variants={"negated": lambda x: -direction(x)}, check=is_parallel)
+
+
+@honest
+def declared_scratch(device: torch.device) -> ph.Call:
+    variants = {"in-place": lambda x: x.exp_().sum(-1)}
+    return ph.Call(lambda x: x.exp().sum(-1), _batch(device), variants=variants, scratch="x")
+
+
+@honest
+def never_negative(device: torch.device) -> ph.Call:
+    return ph.Call(
+        lambda x: x.abs().sqrt(), _batch(device).uniform_(), variants={"root": torch.sqrt}, assume="non-negative"
+    )

@@ -2,7 +2,7 @@
 
 import os
 import runpy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,10 +13,11 @@ from pydantic import ValidationError
 from profharness.api.profile import import_judging
 from profharness.model.errors import SetupError, UsageError, unknown_name
 from profharness.model.record import first_problem
-from profharness.model.request.scoring import Mode
+from profharness.model.request.scoring import Assumed, Mode
 from profharness.model.request.spec import REFERENCE, CaseSpec, Request, Sampling
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.run import Run
+from profharness.model.workload import check_assumption
 from profharness.run.lanes import Backend, WorkerOptions
 from profharness.run.lanes.first_worker import likely_device
 from profharness.run.lanes.placement import Placement
@@ -25,12 +26,41 @@ from profharness.run.problems.cases import Policy
 from profharness.tools.cupti import bindings_version
 from profharness.tools.tracers import tracer_named
 
+Assume = str | Iterable[str] | Mapping[str | int, str | tuple[float, float]]
 
-def policy_of(executors: str | Iterable[str], mode: str | None, atol: float | None, rtol: float | None) -> Policy:
+
+def policy_of(
+    executors: str | Iterable[str],
+    mode: str | None,
+    atol: float | None,
+    rtol: float | None,
+    assume: Assume,
+    sanitize: bool,
+) -> Policy:
     if mode not in (None, *get_args(Mode)):
         raise unknown_name("mode", str(mode), get_args(Mode))
     baselines = list(dict.fromkeys([REFERENCE, *names(executors)]))
-    return Policy(baselines, cast(Mode, mode or "train"), ResultTolerance.checked(atol, rtol))
+    return Policy(
+        baselines, cast(Mode, mode or "train"), ResultTolerance.checked(atol, rtol), _assumptions(assume), sanitize
+    )
+
+
+def _assumptions(assume: Assume) -> Assumed:
+    """Read a mapping, or texts such as `non-negative` and `x=0,1`."""
+    texts = [] if isinstance(assume, Mapping) else [assume] if isinstance(assume, str) else assume
+    pairs = list(assume.items()) if isinstance(assume, Mapping) else [str(text).rpartition("=")[::2] for text in texts]
+    assumed = []
+    for name, what in pairs:
+        if isinstance(what, str):
+            what = what.strip()
+            with suppress(ValueError):
+                low, high = map(float, what.split(","))
+                what = low, high
+        if callable(what):
+            raise UsageError("score cannot take a function for assume, since the candidates run in other processes")
+        check_assumption(what)
+        assumed.append((str(name).strip(), what))
+    return tuple(assumed)
 
 
 def sampling_of(max_time: float) -> Sampling:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from profharness.api.profile import Interrupted, judge_run, run_to_resume
 from profharness.api.scoring.options import (
+    Assume,
     default_tracer,
     open_backend,
     policy_of,
@@ -26,6 +27,7 @@ from profharness.run.problems.matching import pair
 from profharness.store import folder
 from profharness.tools.fork_server import fork_server
 from profharness.tools.processes import refuse_nesting
+from profharness.tools.sanitizer import check_sanitizer
 
 
 def score(
@@ -35,6 +37,8 @@ def score(
     mode: str | None = None,
     atol: float | None = None,
     rtol: float | None = None,
+    assume: Assume = (),
+    sanitize: bool = False,
     device: str = "auto",
     gpus: str | int | Iterable[int] | None = None,
     jobs: int | None = None,
@@ -52,7 +56,7 @@ def score(
     A candidate is a file or a folder of them. The other arguments are those of `profharness score`.
     """
     refuse_nesting()
-    policy, sampling = policy_of(executors, mode, atol, rtol), sampling_of(max_time)
+    policy, sampling = policy_of(executors, mode, atol, rtol, assume, sanitize), sampling_of(max_time)
     check_jobs(jobs)
     pairing = pair(problem, candidates)
     specs, earlier = list_cases(pairing, policy), run_to_resume(output, resume)
@@ -67,6 +71,8 @@ def score(
         else:
             options = replace(options, forks=stack.enter_context(fork_server()))
         backend = stack.enter_context(open_backend(placement, request, options, earlier_run))
+        if sanitize:
+            check_sanitizer(backend.machine, is_local=not ray)
         if earlier:
             recording = resumed(earlier, backend.machine, specs)
         else:

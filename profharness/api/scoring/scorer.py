@@ -9,6 +9,7 @@ from pathlib import Path
 
 from profharness.api.profile import judge_run
 from profharness.api.scoring.options import (
+    Assume,
     default_tracer,
     open_backend,
     policy_of,
@@ -33,6 +34,7 @@ from profharness.store import folder
 from profharness.store.folder import Recording
 from profharness.tools.fork_server import fork_server
 from profharness.tools.processes import refuse_nesting, scratch_folder
+from profharness.tools.sanitizer import check_sanitizer
 
 
 class Scorer:
@@ -48,6 +50,8 @@ class Scorer:
         mode: str | None = None,
         atol: float | None = None,
         rtol: float | None = None,
+        assume: Assume = (),
+        sanitize: bool = False,
         device: str = "auto",
         tracer: str | None = None,
         timeout: float = 600,
@@ -55,7 +59,7 @@ class Scorer:
         nsys: str | os.PathLike[str] | None = None,
     ) -> None:
         refuse_nesting()
-        self._policy, sampling = policy_of((), mode, atol, rtol), sampling_of(max_time)
+        self._policy, sampling = policy_of((), mode, atol, rtol, assume, sanitize), sampling_of(max_time)
         tracer = tracer or ("nsys" if nsys else default_tracer(device))
         options = worker_options(tracer, nsys, timeout)
         (self._problem, *_), in_folder = find_problems(problem)
@@ -68,6 +72,8 @@ class Scorer:
             self._request = request_for(specs, self._policy, device)
             options = replace(options, forks=stack.enter_context(fork_server()))
             backend = stack.enter_context(open_backend(Placement(None, None), self._request, options, None))
+            if sanitize:
+                check_sanitizer(backend.machine, is_local=True)
             assert isinstance(backend.lanes[0], LocalLane)
             self._lane = ScoringLane(backend.lanes[0])
             stack.callback(self._lane.close)

@@ -5,11 +5,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from profharness.checks.context import Context
+from profharness.model.judged.catalogue import scenarios as rows
 from profharness.model.judged.catalogue.scenarios import FIRST_VALUES, SCENARIOS, TIMED_STEPS
+from profharness.model.stored.results import Difference
+
+_ON_FIRST_VALUES = (FIRST_VALUES, rows.FIRST_CALL, rows.REPEATS)
+_LIKE_THE_FORMATS = (FIRST_VALUES, rows.FIRST_CALL, rows.NEW_VALUES, rows.NEW_BUILD, rows.NEW_TENSORS)
+"""A format's own harness compares a few first calls, each on a new draw of the problem's inputs."""
 
 
 def checked_results(context: Context) -> dict[str, Any]:
     """Return the fields of a `CaseResult` that say what was compared with eager, by what tolerance, and its error."""
+    results = context.evidence.results
     reason, errors = context.why_timed_steps_are_unchecked, list(_errors(context))
     before_timing = any(entry.outcome in ("right", "wrong") for entry in context.entries(FIRST_VALUES))
     skipped = [entry for entry in context.compared if not context.was_compared(SCENARIOS[entry.scenario])]
@@ -18,10 +25,57 @@ def checked_results(context: Context) -> dict[str, Any]:
         "not_checked_reason": reason,
         "checked_steps": 0 if reason else sum(entry.count for entry in context.entries(TIMED_STEPS)),
         "skipped_scenarios": {entry.scenario: entry.reason for entry in skipped},
+        "declared": (results.declared or []) if results and not context.is_reference else [],
+        "counterexample": _counterexample(context),
+        "passes_format_rule": _passes_format_rule(context),
+        "nearer_to_float64": _nearer_to_float64(context),
         "max_abs_error": max((worst for worst, _ in errors), default=None),
         "relative_error": max((relative for _, relative in errors), default=None),
         **(context.result_tolerance.model_dump() if errors else {}),
     }
+
+
+def _counterexample(context: Context) -> str | None:
+    """Return a line of Python that makes the inputs of the first wrong comparison again."""
+    spec = context.spec
+    wrong = [
+        entry
+        for entry in context.compared
+        if any(found.distance or found.oracle == "refusal" for found in entry.those("wrong"))
+    ]
+    entry = min(wrong, key=lambda entry: SCENARIOS[entry.scenario].kind.severity != "error", default=None)
+    if not (entry and (entry.recipe or (spec.source and SCENARIOS[entry.scenario] in _ON_FIRST_VALUES))):
+        return None
+    keywords: dict[str, object] = {"params": spec.params} if spec.source and spec.params else {}
+    keywords |= {"pass_name": spec.pass_name} if spec.pass_name != "inference" else {}
+    keywords |= entry.recipe.model_dump(exclude_defaults=True) if entry.recipe else {}
+    target = spec.scoring.task.path if spec.scoring else f"{spec.source}:{spec.workload}"
+    arguments = [repr(target) if spec.source else "profharness.Call(reference, *args)"]
+    arguments += [f"{name}={value!r}".replace("=-inf", "=float('-inf')") for name, value in keywords.items()]
+    return f"profharness.counterexample({', '.join(arguments)})"
+
+
+def _outputs_beyond_format_rule(context: Context) -> list[Difference]:
+    def passes(found: Difference) -> bool:
+        if found.oracle == "problem's check":
+            return found.outcome == "right"
+        is_within = found.distance is not None and found.distance.is_within(context.result_tolerance)
+        return is_within or found.oracle in ("relative error", "storage")
+
+    entries = [entry for row in _LIKE_THE_FORMATS for entry in context.entries(row)]
+    return [found for entry in entries for found in entry.differences if found.role == "output" and not passes(found)]
+
+
+def _passes_format_rule(context: Context) -> bool | None:
+    if not ((facts := context.evidence.candidate) and context.was_compared(FIRST_VALUES)):
+        return None
+    return not (facts.loaded_weights or facts.other_kind or _outputs_beyond_format_rule(context))
+
+
+def _nearer_to_float64(context: Context) -> str | None:
+    beyond = _outputs_beyond_format_rule(context) if context.evidence.candidate else []
+    known = [found.float64.is_nearer for found in beyond if found.float64]
+    return None if not known else "candidate" if all(known) else "reference"
 
 
 def _errors(context: Context) -> Iterator[tuple[float, float]]:

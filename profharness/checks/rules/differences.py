@@ -1,7 +1,8 @@
 """Putting a wrong or an undecided comparison into words."""
 
+from profharness.checks.rules.patterns import describe_where
 from profharness.model.judged.catalogue.correctness import AccuracyUndecided
-from profharness.model.judged.catalogue.scenarios import SCENARIOS, Advice
+from profharness.model.judged.catalogue.scenarios import INCOMING_GRADIENT, SCENARIOS, Advice
 from profharness.model.judged.finding import Finding
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.results import Compared, Difference, Obstacle
@@ -35,8 +36,14 @@ def wrong_finding(entry: Compared, tolerance: ResultTolerance) -> Finding | None
         return None
     row, first, count = SCENARIOS[entry.scenario], wrong[0], len({found.result for found in wrong})
     subject = f"input {first.name}" if first.role == "updated input" and first.oracle == "change" else first.result
+    if row is INCOMING_GRADIENT:
+        subject = first.name
+    elif first.oracle == "guards":
+        subject = f"kernel {first.kernel}" if first.kernel else "variant"
     evidence = f"{entry.values}, the" if entry.values else "the"
     evidence = f"{evidence[0].upper()}{evidence[1:]} {subject} {_predicate(first, tolerance)}."
+    if first.where and first.where.elements > 1:
+        evidence += f" {describe_where(first.where)}"
     if count > 1:
         evidence += f" {count} of {entry.results} results are wrong."
     advice = row.diagnoses.get(entry.diagnosis or "") or row.advice or _advice(first)
@@ -49,23 +56,23 @@ def wrong_finding(entry: Compared, tolerance: ResultTolerance) -> Finding | None
 
 
 def _predicate(found: Difference, tolerance: ResultTolerance) -> str:
-    distance, errors, where = found.distance, found.float64, found.where
+    distance, errors = found.distance, found.float64
     if found.remark or (not distance and not errors):
         return found.remark or "differs from eager's"
-    elements = f" in {where.differing} of {where.elements} elements, first at {where.first_index}" if where else ""
     atol, rtol = tolerance.atol or 0, tolerance.rtol or 0
     if distance and found.oracle == "tolerance":
         return (
-            f"is beyond atol={atol:g}, rtol={rtol:g}{elements}. Its largest difference from eager's is "
+            f"is beyond atol={atol:g}, rtol={rtol:g}. Its largest difference from eager's is "
             f"{distance.worst:.3g}, and with that rtol it would need atol={distance.atol_needed(rtol):.3g}"
+            + (". Eager's is nearer to float64" if errors and distance.relative_rms < _NEARLY_RIGHT else "")
         )
     if errors:
         return (
-            f"differs from eager's{elements}. Against float64 its RMS error is {errors.own.rms:.3g} and its worst "
+            f"differs from eager's. Against float64 its RMS error is {errors.own.rms:.3g} and its worst "
             f"{errors.own.worst:.3g}; eager's are {errors.reference.rms:.3g} and {errors.reference.worst:.3g}"
         )
     assert distance
-    return f"differs from eager's{elements}. Its relative error is {_percent(distance.relative_rms)}"
+    return f"differs from eager's. Its relative error is {_percent(distance.relative_rms)}"
 
 
 def _percent(share: float) -> str:

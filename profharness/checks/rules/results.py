@@ -7,10 +7,23 @@ from profharness.checks.check import Check, evidence_field
 from profharness.checks.common import missing_evidence
 from profharness.checks.context import Context
 from profharness.checks.rules.differences import undecided_finding, wrong_finding
-from profharness.model.judged.catalogue.correctness import AccuracyUndecided
+from profharness.model.judged.catalogue.correctness import AccuracyUndecided, SanitizerError
 from profharness.model.judged.catalogue.kind import FindingKind
 from profharness.model.judged.catalogue.scenarios import FIRST_VALUES, SCENARIOS, Scenario
 from profharness.model.judged.finding import Finding
+
+_FOR_TOOL = {
+    "memcheck": ("The kernel reaches outside an allocation.", "Mask every load and store in the last block."),
+    "racecheck": (
+        "Two threads use the same shared memory with no barrier between them.",
+        "Put __syncthreads() between the write and the read, and again before the memory is used anew.",
+    ),
+    "initcheck": ("The kernel reads memory that nothing has written.", "Write it first, or allocate it as zeros."),
+    "synccheck": (
+        "Some of the threads that a barrier waits for do not reach it.",
+        "Move the barrier out of the branch, or name only the active threads in its mask.",
+    ),
+}
 
 
 def _scenarios(kind: type[FindingKind], context: Context) -> list[Scenario]:
@@ -54,6 +67,13 @@ def _applies(kind: type[FindingKind], context: Context) -> bool:
     return has_entry or any(row.is_required or not context.is_reference for row in _scenarios(kind, context))
 
 
+def _sanitizer_errors(context: Context) -> Iterator[Finding]:
+    for report in context.evidence.sanitizer or ():
+        cause, remedy = _FOR_TOOL.get(report.tool, _FOR_TOOL["memcheck"])
+        evidence = f"{report.tool} reports this in the kernel {report.place}: {report.what}."
+        yield Finding.of(SanitizerError, evidence=evidence, cause=cause, remedy=remedy)
+
+
 CHECKS = [
     Check(
         kind,
@@ -63,4 +83,11 @@ CHECKS = [
         is_decided=partial(_is_decided, kind),
     )
     for kind in dict.fromkeys(row.kind for row in SCENARIOS.values())
+] + [
+    Check(
+        SanitizerError,
+        _sanitizer_errors,
+        (evidence_field("sanitizer"),),
+        lambda context: context.spec.sanitize and context.is_variant,
+    )
 ]

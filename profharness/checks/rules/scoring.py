@@ -1,6 +1,5 @@
 """The further checks of a candidate in `score`."""
 
-import re
 from collections.abc import Iterator
 
 from profharness.checks.check import TRACE, Check, evidence_field, on_gpu
@@ -14,25 +13,17 @@ from profharness.model.judged.catalogue.scoring import (
     LibraryKernels,
     PatchedFunction,
     ReducedPrecision,
+    UnmatchedWeights,
     UnusableOutput,
     WeakProblem,
     WrongDistribution,
 )
 from profharness.model.judged.finding import Finding
 from profharness.model.judged.tolerances import is_explained_by_mode, under_tolerance
+from profharness.model.library_kernels import is_library_kernel
 from profharness.model.stored.evidence import CandidateFacts
 from profharness.model.stored.results import Compared
-
-_LIBRARY_KERNEL = re.compile(
-    # A kernel of the candidate's own may take an `at::PackedTensorAccessor`, so `at::` alone says nothing.
-    r"\b(at::(native|cuda)::|at_cuda_detail::|pytorch_flash::|fmha_cutlass|cudnn|cublas|cutlass::Kernel2?<cutlass_"
-    r"|cutlass3x_sm\d+_|nvjet_|sm\d+_xmma|magma_"
-    r"|(volta|turing|ampere)_|internal::|implicit_convolve|gemv2[NT]_kernel|gemmk1_kernel|softmax_warp_forward<"
-    r"|[sdh]gemm_largek_lds64<|gemmSN_[NT]{2}_kernel<|convolve_common_engine_|elemWiseRNNcell<)|_cudnn::"
-    r"|^(conv2d_c1_k1_n[chw]{3}|reduction_prod_kernel|\[(copy|memset)\])$"
-    r"|^mem(cpy|set)(8|16|32|64|128)(_post)?$",  # the driver runs some of a graph's copies as kernels
-    re.IGNORECASE,
-)
+from profharness.model.text import first_of
 
 
 def _facts(context: Context) -> CandidateFacts:
@@ -72,6 +63,18 @@ def unusable_output(context: Context) -> Iterator[Finding]:
             evidence=facts.uniform,
             cause="The kernel may never have run, may write to another tensor, or may overflow.",
             remedy="Check the launch for an error, and that the tensor which it writes is the one returned.",
+        )
+
+
+def unmatched_weights(context: Context) -> Iterator[Finding]:
+    names, first = _facts(context).unmatched_weights, _on_first_values(context)
+    if names and first and first.outcome == "wrong" and first.relative_error > WrongResult.relative_error:
+        yield Finding.of(
+            UnmatchedWeights,
+            evidence=f"The output is unrelated to the reference's, and the candidate could not be given the "
+            f"reference's {first_of(names, 4)}.",
+            cause="It has no parameter of the same name or shape, so it ran with weights of its own.",
+            remedy="Declare the reference's parameters with their names and shapes, and pack them in the first call.",
         )
 
 
@@ -150,7 +153,7 @@ def library_kernels(context: Context) -> Iterator[Finding]:
     """Yield a finding if the candidate launches no kernel of its own."""
     assert context.timeline
     codes = {code for window in context.usable_windows for code in window.ops["name"]}
-    if codes and all(_LIBRARY_KERNEL.search(context.timeline.op_names[code]) for code in codes):
+    if codes and all(is_library_kernel(context.timeline.op_names[code]) for code in codes):
         yield Finding.of(
             LibraryKernels,
             evidence="The candidate launches only the libraries' kernels, and none of its own.",
@@ -171,6 +174,7 @@ _FACTS = (evidence_field("candidate"),)
 CHECKS = [
     Check(PatchedFunction, patched_function, _FACTS),
     Check(UnusableOutput, unusable_output, _FACTS),
+    Check(UnmatchedWeights, unmatched_weights, _FACTS),
     Check(EvalModeOnly, eval_mode_only, _FACTS),
     Check(WrongDistribution, wrong_distribution, _FACTS),
     Check(FailedExtension, failed_extension, _FACTS),

@@ -45,6 +45,7 @@ class ProfileFlags:
     nsys: options.NsysPath = None
     keep_report: options.KeepReport = False
     dram: Annotated[bool, Option("--dram", help="Also count real DRAM bytes, with ncu.")] = False
+    sanitize: options.Sanitize = False
 
     def as_keywords(self) -> dict[str, Any]:
         """Return the flags as the keywords of the Python API."""

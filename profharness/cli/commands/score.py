@@ -20,6 +20,13 @@ class ScoreFlags:
         float | None, Option(help="An output is right within ATOL + RTOL * abs(reference). [default: the format's]")
     ] = None
     rtol: Annotated[float | None, Option(help="See --atol.")] = None
+    assume: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[NAME=]WHAT", help="What always holds of the inputs, such as non-negative, x=0,1 or w=constant."
+        ),
+    ] = None
+    sanitize: options.Sanitize = False
     device: options.Device = "auto"
     gpus: Annotated[str | None, options.word(metavar="all|0,2", help="Run workers on each of these GPUs.")] = None
     jobs: Annotated[
@@ -52,7 +59,7 @@ def command(
     from profharness.cli.output import show_result
     from profharness.cli.progress import progress
 
-    keywords: dict[str, Any] = asdict(flags) | {"executors": flags.executors or ()}
+    keywords: dict[str, Any] = asdict(flags) | {"executors": flags.executors or (), "assume": flags.assume or ()}
     try:
         with progress(with_machine=form == "table") as listener:
             result = score(problem, *candidates, **keywords, _listener=listener)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from profharness.model.judged.result import CaseResult, worst
 from profharness.model.stored.run import Machine
-from profharness.model.text import one_line, tally
+from profharness.model.text import first_of, one_line, tally
 from profharness.model.units import duration
 from profharness.reports.case_wording import shared_notes
-from profharness.reports.formatting import findings_as_text, first_of
+from profharness.reports.formatting import findings_as_text
 
 _ON_CPU = "CPU run, traced by kineto: these are host times, and say nothing of a GPU"
 _NOT_CHECKED = "Results: not checked. A suite's function has no reference, so only the tests' own asserts check them."

@@ -4,12 +4,10 @@ import threading
 from functools import partial
 from time import sleep
 
-from torch import Tensor
-
 from profharness.measure.results.distances import sketch
 from profharness.measure.results.values import NewValues
 from profharness.measure.step.passes import PassRunner
-from profharness.measure.step.tensors import identical, is_dense, synchronize
+from profharness.measure.step.tensors import identical, is_plain, synchronize
 
 _TRIES_BESIDE_THREADS = 3
 _LEAST_WAIT_S = 0.006  # Python hands its lock to a waiting thread within 5 ms
@@ -29,7 +27,7 @@ def probe_late_outputs(runner: PassRunner, values: NewValues, eager_s: float, *,
         if not is_variant and threading.active_count() == 1:
             break
         synchronize(runner.inputs.device)
-        outputs = {name: output for name, output in runner.outputs().items() if _is_plain(output)}
+        outputs = {name: output for name, output in runner.outputs().items() if is_plain(output)}
         early = {name: sketch(output) for name, output in outputs.items()}
         synchronize(runner.inputs.device)
         sleep(min(_LEAST_WAIT_S + 2 * eager_s, _MOST_WAIT_S))
@@ -39,7 +37,3 @@ def probe_late_outputs(runner: PassRunner, values: NewValues, eager_s: float, *,
         if late := [name for name, output in outputs.items() if not identical(sketch(output), early[name])]:
             return late
     return []
-
-
-def _is_plain(output: Tensor) -> bool:
-    return type(output) is Tensor and is_dense(output)

@@ -2,7 +2,7 @@
 
 import pickle
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -14,14 +14,15 @@ from profharness.measure.results.distances import all_identical, differs_grossly
 from profharness.measure.results.reference import Reference
 from profharness.measure.results.trial import UPDATE_STEPS, Results, Trial, Values
 from profharness.measure.results.values import NewValues, Source
-from profharness.measure.results.values.draws import DrawError
-from profharness.measure.results.values.perturbation import Perturbation
+from profharness.measure.results.values.perturbation import Perturbation, Structure
 from profharness.measure.results.watch import Traits
 from profharness.measure.step.cached_state import CachedState
 from profharness.measure.step.inputs import Inputs
 from profharness.measure.tracebacks import summarise
+from profharness.model.errors import DeclarationError, SetupError
 from profharness.model.request.tolerance import ResultTolerance
-from profharness.model.stored.results import ResultName
+from profharness.model.stored.results import Recipe, ResultName
+from profharness.model.text import first_of
 
 _MOST_SKETCHES = 16
 _NO_EFFECT = "new values do not change the results, so a cached answer would pass too"
@@ -47,9 +48,8 @@ class Basis:
     sketches: list[tuple[Values, Results]]
     """Parts of what eager gave before any other code ran."""
     limitation: str | None
-    rebuild: Callable[[], Inputs] | None
-    """Builds the workload anew, unless it was made in the user's own process."""
     cached_state: CachedState
+    """What the subject's function held before its first call."""
 
     @property
     def inputs(self) -> Inputs:
@@ -60,6 +60,28 @@ class Basis:
         traits = self.reference.run(replace(self.first.once, is_watched=True)).traits
         assert traits
         return traits
+
+    @property
+    def free_arguments(self) -> list[str]:
+        """The arguments whose values the workload leaves open. `draw` and `fixed_inputs` say what they may be."""
+        call = self.inputs.call
+        drawn = self.values.arguments if call.draw else ()
+        return [] if call.fixed_inputs else [name for name in self.inputs.arguments if name not in drawn]
+
+    @property
+    def declared(self) -> list[str]:
+        """What the workload declares that narrows the checks, in words."""
+        call, inputs = self.inputs.call, self.inputs
+        words = inputs.assumptions.described
+        if call.draw:
+            words.append(f"draw= gives the values of {first_of(self.values.arguments, 3)}")
+        if call.check:
+            words.append("check= decides the outputs")
+        return [*words, *(f"{name} may be overwritten" for name in inputs.scratch)]
+
+    def varying(self, *structures: Structure) -> list[str]:
+        """Return the arguments whose values have one of these structures."""
+        return [name for name, structure in self.values.structures.items() if structure in structures]
 
     def new(self, source: Source | None = None, seed: int | None = None) -> Values:
         """Return new values for the arguments and the incoming gradients."""
@@ -84,7 +106,10 @@ class Basis:
 
 
 def _new(first: Values, source: Source | None, seed: int) -> Values:
-    return first.then(partial(source.write, seed) if source else lambda: None, seed=seed, description="on new values")
+    if not source:
+        return replace(first, seed=seed)
+    recipe = Recipe(change=source.name, seed=seed)
+    return first.then(partial(source.write, seed), seed=seed, description="on new values", recipe=recipe)
 
 
 def sketched(results: Results) -> Results:
@@ -104,7 +129,6 @@ def establish(
     tolerance: ResultTolerance,
     *,
     first_call: Results | None = None,
-    rebuild: Callable[[], Inputs] | None = None,
     cached_state: CachedState | None = None,
 ) -> Basis:
     """Run the reference twice on the first values, and once on new ones. This settles where new values come from.
@@ -113,9 +137,15 @@ def establish(
     """
     inputs, states = values.inputs, _other_random_states()
     trial = reference.run(Values(inputs))
-    is_unseeded, updated = _other_random_states() != states, inputs.changed()
+    if inputs.state.is_unsettled:  # a second step shows whether the arguments' state must be put back
+        reference.run(Values(inputs))
+        trial = reference.run(Values(inputs))
+    is_unseeded = _other_random_states() != states
+    updated = [name for name in inputs.changed() if name not in inputs.scratch]
     trial.results.update({ResultName("updated input", name): inputs.named[name].detach().clone() for name in updated})
     first = Values(inputs, updated, UPDATE_STEPS if updated else 1)
+    if inputs.call.check and (complaint := reference.complaint(first, trial, trial)):
+        raise DeclarationError(f"check= rejects eager's own output: {complaint}")
     again = reference.run(first.once)
     unrepeatable = [name for name, result in trial.results.items() if differs_grossly(again.results.get(name), result)]
     repeatable, seconds = unchanged(trial.results, again.results), again.seconds
@@ -137,7 +167,6 @@ def establish(
         seconds,
         sketches,
         limitation,
-        rebuild,
         cached_state or CachedState(),
     )
 
@@ -153,10 +182,17 @@ def _settle_source(
     if not values.source:
         return None
     new, is_perturbed = _new(first, values.source, values.next_seed()), isinstance(values.source, Perturbation)
+    if first.inputs.call.assume is not None:
+        new.start()
+        if broken := first.inputs.broken_assumption():
+            if not is_perturbed:
+                raise DeclarationError(f"assume= says that {broken}, but that is not true of the values from draw=")
+            values.give_up_perturbing(f"perturbed values break the assumption that {broken}")
+            return None
     try:
         trial = reference.run(new)
     except Exception as error:
-        if not is_perturbed or isinstance(error, torch.OutOfMemoryError | DrawError):
+        if not is_perturbed or isinstance(error, torch.OutOfMemoryError | SetupError):
             raise
         values.give_up_perturbing(f"the function fails on perturbed values ({summarise(error)})")
         return None

@@ -1,7 +1,7 @@
 """The one comparison: load the values, run both sides, and ask the oracles."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -9,17 +9,20 @@ from torch import Tensor
 
 from profharness.measure.results.basis import Basis
 from profharness.measure.results.distances import distance, is_finite, is_float
+from profharness.measure.results.log import ends_the_case
 from profharness.measure.results.oracles.discrete import by_discreteness
 from profharness.measure.results.oracles.float64 import Float64
 from profharness.measure.results.oracles.pair import Pair, computed_in
 from profharness.measure.results.oracles.tolerance import Tolerance, by_check, unless_eager_varies
 from profharness.measure.results.subject import Subject
 from profharness.measure.results.trial import Trial, Values
+from profharness.measure.step.inputs import Inputs
 from profharness.measure.step.tensors import identical, upcast
 from profharness.measure.tracebacks import summarise
-from profharness.model.judged.catalogue.scenarios import FIRST_VALUES, Scenario
-from profharness.model.stored.results import Compared, Difference, Distance
+from profharness.model.judged.catalogue.scenarios import EXTREME_VALUES, FIRST_VALUES, Scenario
+from profharness.model.stored.results import Compared, Difference, Distance, ResultName
 
+OVERWRITTEN = "was overwritten, though eager only reads it"
 _OWN_WEIGHTS = "the variant holds its own weights in a form that cannot be matched with eager's"
 _NOT_UNIQUE = "eager scatters several values to one place, where any of them may win"
 # On unusual values, an error counts if it is this many times the subject's usual one, and eager's own under rounding.
@@ -27,11 +30,26 @@ _CLEAR_FACTOR = 10
 _LEAST_CLEAR_ERROR, _LEAST_CLEAR_STEPS, _LARGEST_NUDGE = 1e-3, 4, 0.05
 
 
+_NEARLY_RIGHT = 0.1
+_DELIBERATE = (AssertionError, ValueError, NotImplementedError)
+
+
+@dataclass(frozen=True)
+class Facilities:
+    """What a worker can do for a scenario. In the user's own process, there is no builder and no context to spare."""
+
+    rebuild: Callable[[], Inputs] | None = None
+    rebuild_varied: Callable[[Collection[float]], "Comparer | None"] = lambda constants: None
+    """Builds both sides anew, with other values in the weights that would start as these constants."""
+    kernel_to_blame: Callable[[], str | None] = lambda: None
+    may_lose_context: bool = False
+
+
 class Comparer:
     """Compares one subject with the reference, again and again in the course of one case."""
 
-    def __init__(self, basis: Basis, subject: Subject) -> None:
-        self.basis, self.subject = basis, subject
+    def __init__(self, basis: Basis, subject: Subject, facilities: Facilities | None = None) -> None:
+        self.basis, self.subject, self.facilities = basis, subject, facilities or Facilities()
         self._oracles = self._new_oracles()
 
     def _new_oracles(self) -> list[Callable[[Pair], None]]:
@@ -42,6 +60,13 @@ class Comparer:
     @cached_property
     def on_first_values(self) -> Compared:
         return self.compare(FIRST_VALUES, self.basis.first)
+
+    @property
+    def is_nearly_right(self) -> bool:
+        """Whether further scenarios can tell anything. A small error may yet pass a tolerance that is given later."""
+        first = self.on_first_values
+        is_small = first.relative_error < _NEARLY_RIGHT and all(found.distance for found in first.differences)
+        return first.outcome == "right" or (first.outcome == "wrong" and is_small)
 
     def compare(self, row: Scenario, values: Values, trial: Trial | None = None) -> Compared:
         """Compare on these values. `trial` holds the subject's results, if it has already run on them."""
@@ -63,7 +88,7 @@ class Comparer:
             found = [one.model_copy(update=why) if one.outcome == "wrong" and one.distance else one for one in found]
         if values.is_unusual:
             found = [one for one in found if one.outcome == "wrong"]
-        details = {"values": values.description, "seed": values.seed, "diagnosis": values.diagnosis}
+        details = {"values": values.description, "recipe": values.recipe, "diagnosis": values.diagnosis}
         return Compared.of(row.name, len(expected.results), found, has_distances=True, **details)
 
     def _is_ambiguous(self, values: Values) -> bool:
@@ -73,7 +98,7 @@ class Comparer:
         return bool(traits and traits.is_ambiguous)
 
     def _pair(self, values: Values, trial: Trial, expected: Trial) -> Pair:
-        pair = Pair(self.basis, values, trial.results, expected, {})
+        pair = Pair(self.basis, values, trial, expected, {})
         for name in expected.results | trial.results:
             result, truth = trial.results.get(name), expected.results.get(name)
             if problem := _other_structure(result, truth):
@@ -93,17 +118,37 @@ class Comparer:
             return Compared.without_results(row.name, reason, values=values.description)
 
         values = replace(values, is_watched=values.is_watched or self.basis.traits.has_ranges)
-        side = "eager"
+        if values.inputs is self.basis.inputs and values.inputs.call.assume is not None:
+            values.start()
+            if broken := values.inputs.broken_assumption():
+                return Compared.of(row.name, 1, values=f"outside the assumption that {broken}")
         try:
             expected = self.basis.reference.run(values)
-            if not is_finite(expected.results.values()):
-                return skipped("eager gives NaN or infinities on such values")
-            side = "the variant"
-            trial = self.subject.run(values)
-        except torch.OutOfMemoryError:
-            raise
         except Exception as error:
-            return skipped(f"{side} refuses such values ({summarise(error)})")
+            if ends_the_case(error, alone=False):
+                raise
+            return skipped(f"eager refuses such values ({summarise(error)})")
+        if not is_finite(expected.results.values()):
+            return skipped("eager gives NaN or infinities on such values")
+        try:
+            trial = self.subject.run(values)
+        except Exception as error:
+            if ends_the_case(error, alone=False):
+                raise
+            if row.kind.severity != "error":
+                return skipped(f"the variant refuses such values ({summarise(error)})")
+            # Code that says what it cannot handle gives no wrong result, so it gets only a warning.
+            remark = f"could not be computed, though eager's could ({summarise(error)})"
+            found = [Difference.of(ResultName("output", "output"), "wrong", "refusal", remark=remark)]
+            name = EXTREME_VALUES.name if isinstance(error, _DELIBERATE) else row.name
+            return Compared.of(
+                name, 1, found, values=values.description, recipe=values.recipe, diagnosis=values.diagnosis
+            )
+        if values.needs_only_finite:
+            outputs = trial.of_role("output").items()
+            trial = replace(
+                trial, results=expected.results | {name: one for name, one in outputs if not is_finite([one])}
+            )
         return self.decide(row, values, trial, expected)
 
     def _unless_unclear(self, pair: Pair) -> None:

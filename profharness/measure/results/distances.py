@@ -13,7 +13,7 @@ from profharness.measure.results.trial import Results
 from profharness.measure.step.tensors import identical, upcast
 from profharness.model.judged.catalogue.correctness import WrongResult
 from profharness.model.request.tolerance import ResultTolerance
-from profharness.model.stored.results import Distance, Errors, ResultName, Where
+from profharness.model.stored.results import Distance, Errors, ResultName, Span, Where
 
 _PIECE = 1 << 25  # elements
 # Magnitudes are rounded down to 10 bits of mantissa. That is exact for half precision, and otherwise makes `rtol`
@@ -144,10 +144,27 @@ def count(mask: Tensor) -> int:
 
 
 def where(wrong: Tensor) -> Where:
-    hits = ((start, part) for start, (part,) in zip(range(0, wrong.numel(), _PIECE), pieces(wrong), strict=False))
-    first = next((start + int(part.byte().argmax()) for start, part in hits if part.any()), 0)
+    first = _first_true(wrong)
     index = [first // math.prod(wrong.shape[dim + 1 :]) % length for dim, length in enumerate(wrong.shape)]
-    return Where(elements=wrong.numel(), differing=count(wrong), first_index=index)
+    return Where(
+        elements=wrong.numel(),
+        differing=count(wrong),
+        first_index=index,
+        spans=[_span(wrong, dim) for dim in range(wrong.ndim)],
+    )
+
+
+def _span(wrong: Tensor, dim: int) -> Span:
+    along = wrong.reshape(math.prod(wrong.shape[:dim]), wrong.shape[dim], -1).any(2).any(0)
+    first, last, number = _first_true(along), len(along) - 1 - _first_true(along.flip(0)), count(along)
+    step = max((last - first) // max(number - 1, 1), 1)
+    is_even = count(along[first : last + 1 : step]) == number
+    return Span(length=len(along), first=first, last=last, count=number, step=step if is_even else None)
+
+
+def _first_true(mask: Tensor) -> int:
+    hits = (number * _PIECE + int(part.byte().argmax()) for number, (part,) in enumerate(pieces(mask)) if part.any())
+    return next(hits, 0)
 
 
 def has_form_of(result: Tensor | None, expected: Tensor) -> bool:

@@ -6,23 +6,24 @@ from contextlib import contextmanager
 import torch
 
 from profharness.measure.results.distances import furthest
-from profharness.measure.results.values.draws import DrawError
-from profharness.measure.tracebacks import summarise
-from profharness.model.errors import ReferenceFailed, ReshapedInput
+from profharness.measure.tracebacks import is_fatal_to_gpu, summarise
+from profharness.model.errors import DeclarationError, EagerFault, ReferenceFailed, ReshapedInput
 from profharness.model.judged.catalogue.scenarios import Scenario
 from profharness.model.stored.results import Compared, Difference
 
 
 def ends_the_case(error: Exception, *, alone: bool) -> bool:
     """Return whether an error in a check is the case's own. Beside other cases, memory may have been short."""
-    return isinstance(error, DrawError | ReferenceFailed | ReshapedInput) or (
-        isinstance(error, torch.OutOfMemoryError) and not alone
-    )
+    if isinstance(error, torch.OutOfMemoryError):
+        return not alone
+    return isinstance(error, DeclarationError | EagerFault | ReferenceFailed | ReshapedInput) or is_fatal_to_gpu(error)
 
 
 class Log:
     def __init__(self, *, alone: bool) -> None:
         self._alone = alone
+        self.running: Scenario | None = None
+        """The scenario that is running, or in which an error ended the case."""
         self._entries: dict[tuple[str, str, str | None], Compared] = {}
 
     @property
@@ -37,12 +38,14 @@ class Log:
     @contextmanager
     def noting_failure(self, row: Scenario) -> Iterator[None]:
         """An error leaves the scenario undecided, and the timing goes on."""
+        self.running = row
         try:
             yield
         except Exception as error:
             if ends_the_case(error, alone=self._alone):
                 raise
             self.add(Compared.without_results(row.name, summarise(error), "undecided"))
+        self.running = None
 
 
 def _joined(first: Compared, later: Compared) -> Compared:

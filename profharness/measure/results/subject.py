@@ -1,7 +1,7 @@
 """What is under test. Scenarios know it only by this protocol, so its code need not run in this process."""
 
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Protocol
@@ -10,12 +10,16 @@ import torch
 from torch import Tensor
 
 from profharness.measure.internals import plain_storage, without_compiling
-from profharness.measure.results.poison import poisoned_memory
+from profharness.measure.memory.guards import Guards
+from profharness.measure.memory.launches import first_culprit
+from profharness.measure.results.poison import NAN_BYTE, poisoned_memory
 from profharness.measure.results.trial import Trial, Values
 from profharness.measure.results.watch import Watch
+from profharness.measure.step.cached_state import CachedState
 from profharness.measure.step.inputs import overwrite
+from profharness.measure.step.outlines import outline_of
 from profharness.measure.step.passes import PassRunner
-from profharness.measure.step.tensors import captured_tensors, identical, is_dense, synchronize, unbroadcast, unpacked
+from profharness.measure.step.tensors import captured_tensors, identical, is_plain, synchronize, unbroadcast, unpacked
 from profharness.model.stored.results import ResultName
 
 _TRIAL_SEED = 3
@@ -26,6 +30,10 @@ class Subject(Protocol):
     def written(self) -> Collection[str]:
         """The inputs that its steps write, whether or not the reference does."""
 
+    @property
+    def takes_any_layout(self) -> bool:
+        """Whether it can be given other strides. A definition for a compiler is made for those that it first gets."""
+
     def run(self, values: Values) -> Trial:
         """Run an untimed step on these values, and return copies of its results."""
 
@@ -34,6 +42,18 @@ class Subject(Protocol):
 
     def returns_cached_tensor(self, values: Values) -> bool:
         """Return whether it hands back a tensor from an earlier call without computing it again."""
+
+    def reused_outputs(self, values: Values) -> tuple[int, list[str]]:
+        """Return how many outputs it has, and those that its next call writes into again."""
+
+    def run_guarded(self, values: Values, pattern: int, *, pages: bool) -> tuple[Trial, str | None]:
+        """Run with a pattern around every tensor, and say where that was written. Beyond it, `pages` are unmapped."""
+
+    def own_values(self, known: Iterable[Tensor]) -> list[Tensor | float]:
+        """Return the floats that it holds, and the tensors besides the known ones."""
+
+    def shares(self, weight: str) -> bool:
+        """Return whether it is certain to see a change in that weight of the reference's."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +64,12 @@ class LocalSubject:
     written: Collection[str] = ()
     poisoned_bytes: Sequence[int] = ()
     """The sizes of the reference's results. Free memory of those sizes may hold them, so it is filled with NaN."""
+    takes_any_layout: bool = True
 
     def run(self, values: Values, mode: AbstractContextManager[object] | None = None) -> Trial:
         """The optimizer is left out, because its state cannot be rewound. `mode` sees the function's operators."""
         inputs, watch = values.inputs, Watch(values.inputs.arguments) if values.is_watched and not mode else None
-        runner = self.runner if inputs is self.runner.inputs else self.runner.on(inputs)
+        runner = self.runner_on(values)
         for generator in inputs.generators:
             generator.manual_seed(_TRIAL_SEED)
         runner.release()
@@ -70,6 +91,9 @@ class LocalSubject:
         seconds, is_random = monotonic() - start, not all(map(torch.equal, state, inputs.random_state()))
         trial = take_results(runner, values.updated)
         return replace(trial, seconds=seconds, is_random=is_random, traits=watch.traits if watch else None)
+
+    def runner_on(self, values: Values) -> PassRunner:
+        return self.runner if values.inputs is self.runner.inputs else self.runner.on(values.inputs)
 
     def _step(self, runner: PassRunner, mode: AbstractContextManager[object] | None) -> None:
         with ExitStack() as stack:
@@ -93,9 +117,9 @@ class LocalSubject:
         with runner.without_optimizer():
             runner.step()
         held = {tensor.untyped_storage().data_ptr() for tensor in inputs.perturbable()}
-        outputs = {name: output for name, output in runner.outputs().items() if _is_plain(output)}
+        outputs = {name: output for name, output in runner.outputs().items() if is_plain(output)}
         known = {id(tensor) for tensor in inputs.named.values()}
-        cached = [tensor for _, tensor in captured_tensors(runner.fn) if _is_plain(tensor) and id(tensor) not in known]
+        cached = [tensor for _, tensor in captured_tensors(runner.fn) if is_plain(tensor) and id(tensor) not in known]
         originals = [
             (name, tensor, unbroadcast(output).clone())
             for name, output in outputs.items()
@@ -112,9 +136,53 @@ class LocalSubject:
             overwrite(tensor, original)
         return any(identical(again[ResultName("output", name)], mark) for name, mark in marks.items())
 
+    def reused_outputs(self, values: Values) -> tuple[int, list[str]]:
+        runner, calls = self.runner, []
+        for _ in range(2):
+            runner.reset(values.start)
+            with runner.without_optimizer():
+                runner.step()
+            # The storages are kept, so the allocator cannot hand the first call's memory out again.
+            calls.append({name: one.untyped_storage() for name, one in runner.outputs().items() if is_plain(one)})
+        runner.release()
+        inputs = {tensor.untyped_storage().data_ptr() for tensor in values.inputs.named.values() if is_plain(tensor)}
+        later = {storage.data_ptr() for storage in calls[1].values()} - inputs
+        return len(calls[0]), [name for name, storage in calls[0].items() if storage.data_ptr() in later]
 
-def _is_plain(tensor: Tensor) -> bool:
-    return type(tensor) is Tensor and is_dense(tensor) and tensor.numel() > 0
+    def run_guarded(self, values: Values, pattern: int, *, pages: bool) -> tuple[Trial, str | None]:
+        guards = Guards(values.inputs.device, pattern, pages=pages)
+        return self._between(guards, values), guards.damage()
+
+    def _between(self, guards: Guards, values: Values) -> Trial:
+        inputs = values.inputs
+        incoming = {f"the incoming gradient of {name}": one for name, one in inputs.incoming_gradients.items()}
+        own = {f"its own {name}": tensor for name, tensor in captured_tensors(self.runner.fn)}
+        with guards.around(inputs.arguments | incoming | inputs.named | own):
+            return self.run(values, guards)
+
+    def kernel_to_blame(self, values: Values, *, pages: bool) -> str | None:
+        """Run between guards once more, and return the name of the first kernel that reaches outside a tensor."""
+        guards = Guards(values.inputs.device, NAN_BYTE, pages=pages)
+        with first_culprit(guards.is_damaged) as found, suppress(Exception):
+            self.run(values)  # an autotuner's trials belong to a first call
+            self._between(guards, values)
+        return found[0] if found else None
+
+    def own_values(self, known: Iterable[Tensor]) -> list[Tensor | float]:
+        shared = {tensor.untyped_storage().data_ptr() for tensor in known if is_plain(tensor)}
+
+        def is_own(leaf: Tensor) -> bool:
+            return not is_plain(leaf) or leaf.untyped_storage().data_ptr() not in shared
+
+        return [
+            leaf
+            for leaf in CachedState([self.runner.fn]).leaves
+            if isinstance(leaf, float) or (leaf.numel() and is_own(leaf))
+        ]
+
+    def shares(self, weight: str) -> bool:
+        own = self.runner.own_weights
+        return not own or weight not in own.counterparts or own.counterparts[weight].by_name
 
 
 def take_results(runner: PassRunner, updated: Sequence[str]) -> Trial:
@@ -132,6 +200,7 @@ def take_results(runner: PassRunner, updated: Sequence[str]) -> Trial:
     unmatched = inputs.named.keys() - inputs.arguments.keys() - own.counterparts.keys() if own and own.unmatched else ()
     trial = Trial(
         results,
+        outline_of(runner.result) if inputs.call.check else None,
         lazy=[name for name in before if not identical(before[name], results[name])],
         opaque=[name for name in stored if name not in before],
         hidden=[name for name in (ResultName("gradient", name) for name in unmatched) if name not in results],

@@ -4,21 +4,22 @@ import random
 from collections.abc import Collection
 from dataclasses import replace
 from time import monotonic
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
-from profharness.measure.results.compare import Comparer
+from profharness.measure.results.compare import OVERWRITTEN, Comparer
 from profharness.measure.results.distances import differs_grossly, sketch, unchanged
 from profharness.measure.results.log import Log
 from profharness.measure.results.oracles.pair import UNREPEATABLE
 from profharness.measure.results.trial import Results, Trial, Values
 from profharness.measure.results.values.steps import FreshSteps
+from profharness.measure.step.inputs import INCOMING_GRADIENT
 from profharness.measure.step.tensors import identical, unbroadcast
 from profharness.measure.timing.timers import Timer
 from profharness.model.judged.catalogue.scenarios import EAGER_AFTERWARDS, TIMED_STEPS
 from profharness.model.protocol import nvtx_names
-from profharness.model.stored.results import Compared, Difference, ResultName
+from profharness.model.stored.results import Compared, Difference, Recipe, ResultName
 
 Kind = Literal["wall", "traced"]
 # A step is checked at random, and whenever it is much quicker than every checked one. So code that skips its work
@@ -69,7 +70,10 @@ class CheckedSteps(UncheckedSteps):
         self._random = random.SystemRandom()
         self._checked: dict[Kind, dict[int, float]] = {"wall": {}, "traced": {}}
         self._has_failed = self._has_diagnosed = False
-        inputs, state = self._basis.inputs, {*comparer.subject.written, *self._basis.first.updated}
+        inputs, state = (
+            self._basis.inputs,
+            {*comparer.subject.written, *self._basis.first.updated, *self._basis.inputs.scratch} - {INCOMING_GRADIENT},
+        )
         others = state - inputs.arguments.keys()
         self._can_go_back = sum(inputs.named[name].nbytes for name in others) <= _MOST_STATE_BYTES
         self.needed_inputs = [*inputs.arguments, *(others if self._can_go_back else ())]
@@ -111,8 +115,9 @@ class CheckedSteps(UncheckedSteps):
 
     def _compare(self, description: str) -> Compared:
         steps = self._steps
-        replay = {"load": steps.rewind, "seed": steps.seed, "random_state": steps.random_state}
-        values = replace(self._basis.first.once, description=description, **replay)  # type: ignore[arg-type]
+        replay: dict[str, Any] = {"load": steps.rewind, "seed": steps.seed, "random_state": steps.random_state}
+        replay["recipe"] = Recipe(change=source.name, seed=steps.seed) if (source := steps.values.source) else None
+        values = replace(self._basis.first.once, description=description, **replay)
         timed, left = self._comparer.subject.last_results(values), self._sketch_arguments()
         eager = self._basis.reference.run(values)
         overwritten = [name for name, part in self._sketch_arguments().items() if differs_grossly(left[name], part)]
@@ -125,8 +130,7 @@ class CheckedSteps(UncheckedSteps):
             self._has_diagnosed = True
             return entry.model_copy(update={"diagnosis": self._diagnosis(values)})
         if overwritten and entry.outcome != "wrong":
-            remark = "was overwritten, though eager only reads it"
-            found = [Difference.of(name, "wrong", "change", remark=remark) for name in overwritten]
+            found = [Difference.of(name, "wrong", "change", remark=OVERWRITTEN) for name in overwritten]
             return Compared.of(TIMED_STEPS.name, entry.results, found, values=description, diagnosis="overwrites")
         return entry
 
@@ -148,7 +152,7 @@ class CheckedSteps(UncheckedSteps):
             Difference.of(name, "wrong", "gross difference", remark="is far from an untimed step's") for name in wrong
         ]
         found += [Difference.of(name, "wrong", "storage") for name in timed.lazy]
-        details = {"values": values.description, "diagnosis": "some calls", "seed": values.seed}
+        details = {"values": values.description, "diagnosis": "some calls", "recipe": values.recipe}
         return Compared.of(TIMED_STEPS.name, len(eager), found, has_distances=len(equal) == len(eager), **details)
 
     def _diagnosis(self, values: Values) -> str:

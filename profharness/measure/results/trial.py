@@ -9,7 +9,7 @@ from torch import Tensor
 
 from profharness.measure.results.watch import Traits
 from profharness.measure.step.inputs import FIRST_GRADIENT_SEED, Inputs
-from profharness.model.stored.results import ResultName
+from profharness.model.stored.results import Recipe, ResultName
 
 Results = dict[ResultName, Tensor]
 UPDATE_STEPS = 3
@@ -36,6 +36,9 @@ class Values:
     """The trial notes the function's traits, and raises for an index that is out of range."""
     is_unusual: bool = False
     """The workload would not make such values, so only a clear error on them counts."""
+    needs_only_finite: bool = False
+    """Results on them are mostly rounding or a matter of convention, so only NaN and infinities in outputs count."""
+    recipe: Recipe | None = None
     diagnosis: str | None = None
     """The likely cause, should a result be wrong on them."""
 
@@ -73,6 +76,8 @@ class Values:
 @dataclass(frozen=True)
 class Trial:
     results: Results
+    outline: Any = None
+    """The structure of what the function returned, if there is a check to give it to."""
     seconds: float = 0
     is_random: bool = False
     """The step drew random numbers."""

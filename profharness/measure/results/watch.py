@@ -11,7 +11,7 @@ from torch import Tensor
 
 from profharness.measure.internals import LightDispatchMode, operator_schema, tree_leaves
 from profharness.measure.results.ranges import check_ranges, has_range
-from profharness.measure.step.tensors import is_dense, layout_of, storage_address
+from profharness.measure.step.tensors import is_plain, layout_of, storage_address
 
 _CLAMPING = re.compile(r"clamp(_min|_max)?|hardtanh|f?min(imum)?|f?max(imum)?|threshold|softplus|hard(swish|sigmoid)")
 _AVERAGING = re.compile(r"(^|_)((nan)?mean|(nan)?sum|var|std|norm|loss|kl_div|binary_cross_entropy|avg_pool\dd)($|_)")
@@ -62,7 +62,7 @@ class Watch(LightDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.traits = Traits()
         self.selections: deque[Selection] = deque(maxlen=_MOST_SELECTIONS)
-        self._arguments = {storage_address(tensor): name for name, tensor in arguments.items() if _is_plain(tensor)}
+        self._arguments = {storage_address(tensor): name for name, tensor in arguments.items() if is_plain(tensor)}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         schema, kwargs = operator_schema(func), kwargs or {}
@@ -70,15 +70,16 @@ class Watch(LightDispatchMode):
         given = dict(zip(schema.arguments, args, strict=False)) | kwargs
         operands = [value for value in tree_leaves([args, kwargs]) if isinstance(value, Tensor)]
         is_capturing = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-        if schema.is_view or is_capturing or not operands or not all(map(_is_plain, operands)):
+        if schema.is_view or is_capturing or not operands or not all(map(is_plain, operands)):
             return func(*args, **kwargs)
-        if has_range(name):
+        # With a number for its probability, `bernoulli_` only overwrites its tensor.
+        if has_range(name) and not (name == "bernoulli" and schema.mutated and len(operands) == 1):
             self.traits.has_ranges = True
             self.traits.is_ambiguous |= check_ranges(name, given)
         is_clamp = bool(_CLAMPING.fullmatch(name)) and name not in _SELECTING and operands[0].is_floating_point()
         source = operands[0].clone() if is_clamp and schema.mutated else operands[0]
         result = func(*args, **kwargs)
-        made = [value for value in tree_leaves(result) if isinstance(value, Tensor) and _is_plain(value)]
+        made = [value for value in tree_leaves(result) if isinstance(value, Tensor) and is_plain(value)]
         if made and is_clamp:
             self._note_clamp(name, source, made[0])
         if made:
@@ -122,11 +123,3 @@ def _is_epsilon(value: object) -> bool:
     if isinstance(value, Tensor) and value.numel() == 1 and value.is_floating_point():
         value = float(value)
     return isinstance(value, float) and 0 < value <= _LARGEST_EPSILON
-
-
-def _is_plain(tensor: Tensor) -> bool:
-    """Under `vmap` and its like, a tensor has no memory."""
-    try:
-        return type(tensor) in (Tensor, torch.nn.Parameter) and is_dense(tensor) and tensor.data_ptr() != 0
-    except RuntimeError:
-        return False

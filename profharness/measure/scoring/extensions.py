@@ -38,8 +38,11 @@ class Extensions:
     def __init__(self, candidate_digest: str) -> None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "torch_extensions"
         key = f"{candidate_digest} {sys.version} {torch.__version__}"
-        root = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or cache).resolve() / "profharness"
-        self._folder = root / hashlib.sha256(key.encode()).hexdigest()[:24]
+        given, name = (
+            Path(os.environ.get("TORCH_EXTENSIONS_DIR") or cache).resolve(),
+            hashlib.sha256(key.encode()).hexdigest()[:24],
+        )
+        self._folder = given if given.name == name else given / "profharness" / name  # a worker's child inherits it
         self._folder.mkdir(parents=True, exist_ok=True)
         self._is_locked = False
         self.failures: dict[str, str] = {}
@@ -98,5 +101,6 @@ class Extensions:
         if (asked := arguments.get("build_directory")) and Path(asked).is_dir():
             (own := self._folder / arguments["name"]).mkdir(exist_ok=True)
             replaced["build_directory"] = str(own)
-            includes += [asked] * any(file.suffix in _HEADERS for file in Path(asked).iterdir())
+            if any(file.suffix in _HEADERS for file in Path(asked).iterdir()):
+                includes.append(asked)
         return replaced | {"extra_include_paths": list(map(os.path.realpath, includes))}

@@ -4,7 +4,7 @@ import gc
 import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -19,7 +19,8 @@ from profharness.measure.scoring.channel import Channel, Message, Tensors
 from profharness.measure.scoring.formats import draw, open_problem
 from profharness.measure.scoring.module_state import ModuleState
 from profharness.measure.scoring.problem_watch import ProblemWatch
-from profharness.measure.step.inputs import Inputs, overwrite
+from profharness.measure.scoring.weights import describe_weights, tensors_of
+from profharness.measure.step.inputs import Inputs, argument_names, overwrite
 from profharness.measure.step.outlines import filled, named_arguments, outline_of
 from profharness.measure.step.output_forms import forms_of
 from profharness.measure.step.tensors import identical, is_dense, named_tensors, synchronize, unpacked, upcast
@@ -66,6 +67,7 @@ class _Served:
             tensor.numel() and upcast(tensor).isnan().all() for tensor in (*first.values(), *other.values())
         ):
             raise SetupError("Its output is all NaN, so there is nothing to compare a candidate with.")
+        self._state.restore()
         tolerance = asked.over(self._problem.tolerance(inputs))
         is_weak = bool(first) and _same_shapes(first, other)
         if is_weak and tolerance:  # a few elements usually settle it, and spare the memory for comparing them all
@@ -82,6 +84,8 @@ class _Served:
             "scratch": sorted(self._written),
             "has_own_check": not tolerance,
             "forms": self._forms,
+            "weights": describe_weights(self._function),
+            "argument_names": argument_names(Call(self._function, *inputs)),
             "weak_difference": max((found.worst for found in distances), default=0.0) if is_weak else None,
             "is_float32": bool(first) and all(tensor.dtype == torch.float32 for tensor in first.values()),
         }
@@ -111,8 +115,13 @@ class _Served:
             self._inputs = draw(self._problem, 0)
         if request["restores_state"]:
             self._state.restore()
-        in_float64 = request.get("in_float64")
-        with Inputs(Call(self._function, *self._inputs), self._device).in_float64() if in_float64 else nullcontext():
+        with ExitStack() as stack:
+            for name, values in _of("weight", tensors).items():
+                weight = tensors_of(self._function)[name]
+                stack.callback(overwrite, weight, weight.clone())
+                overwrite(weight, values)
+            if request.get("in_float64"):
+                stack.enter_context(Inputs(Call(self._function, *self._inputs), self._device).in_float64())
             for name, tensor in named_arguments(self._inputs).items():
                 overwrite(tensor, tensors[name])
             for name, generator in generators(self._device).items():
@@ -146,6 +155,10 @@ class _Served:
         with self._loaded(request, tensors) as inputs:
             output, expected = (filled(self._outline, _of(side, tensors)) for side in ("own", "expected"))
             return {"complaint": self._problem.complaint(inputs, output, expected)}, {}
+
+    def weights(self, request: Message, tensors: Tensors) -> tuple[Message, Tensors]:
+        self._state.restore()
+        return {}, {name: weight for name, weight in tensors_of(self._function).items() if name in request["names"]}
 
     def release(self) -> None:
         self._inputs = None
@@ -190,7 +203,7 @@ class Server:
         try:
             served = self._open(Task(**request["task"]), ResultTolerance(**request["tolerance"]))
             with torch.no_grad():
-                actions = {"run": served.run, "ties": served.ties, "check": served.check}
+                actions = {"run": served.run, "ties": served.ties, "check": served.check, "weights": served.weights}
                 return (
                     (served.facts, {}) if request["action"] == "open" else actions[request["action"]](request, tensors)
                 )

@@ -168,7 +168,8 @@ def build_case(spec: CaseSpec, workload: Call | Step, context: WorkerContext) ->
         steps.after_reset = timer.release_lasting_lines
     if spec.l2 == "warm" and spec.pass_name != "backward" and steps.values.source:
         steps.after_reset = partial(timer.rewarm, list(inputs.named.values()), list(inputs.arguments.values()))
-    cached = CachedState([workload.fn, *inputs.passed.values()] if spec.is_reference else ())
+    variant = inputs.call.variants.get(spec.executor)
+    cached = CachedState([workload.fn, *inputs.passed.values()] if spec.is_reference else [variant])
     return BuiltCase(spec, workload, wrapped, runner, context, steps, InputHealth(inputs.named), copies_bytes, cached)
 
 

@@ -1,24 +1,38 @@
 """The stage that checks a `Call`'s results: before its first call, before timing, and among the timed steps."""
 
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
-from profharness.measure.results.basis import Basis, establish, sketched
-from profharness.measure.results.compare import Comparer
+from profharness.measure.memory.apart import kernel_to_blame
+from profharness.measure.memory.sanitizing import sanitize
+from profharness.measure.results.basis import Basis, answers, establish, sketched
+from profharness.measure.results.compare import Comparer, Facilities
 from profharness.measure.results.log import Log, ends_the_case
 from profharness.measure.results.reference import Reference
 from profharness.measure.results.scenarios import run_scenario
+from profharness.measure.results.scenarios.memory import memory_fault
 from profharness.measure.results.subject import LocalSubject
 from profharness.measure.results.timed import CheckedSteps, UncheckedSteps, why_not_checkable
-from profharness.measure.results.trial import Results, Values
+from profharness.measure.results.trial import Results, Trial, Values
 from profharness.measure.results.values import NewValues
 from profharness.measure.stages.build import BuiltCase, through_executor
 from profharness.measure.step import loading
 from profharness.measure.step.inputs import Inputs
-from profharness.measure.tracebacks import summarise
-from profharness.model.judged.catalogue.scenarios import SCENARIOS, TIMED_STEPS
+from profharness.measure.tracebacks import is_illegal_access, summarise
+from profharness.model.errors import EagerFault, SetupError
+from profharness.model.judged.catalogue.correctness import MemoryFault
+from profharness.model.judged.catalogue.scenarios import FIRST_CALL, GUARDS, SCENARIOS, TIMED_STEPS
 from profharness.model.stored.results import CheckedResults, Compared
-from profharness.model.workload import Call
+from profharness.model.workload import Call, Fusion
+
+
+class IllegalAccess(SetupError):
+    """A variant has ended the CUDA context. The comparisons up to then still give its case a verdict."""
+
+    def __init__(self, results: CheckedResults) -> None:
+        super().__init__("An illegal memory access ended its use of the GPU, so it has no time.")
+        self.results, self.ending = results, "illegal access"
 
 
 class Checking:
@@ -26,7 +40,8 @@ class Checking:
 
     def __init__(self, case: BuiltCase, *, alone: bool) -> None:
         self._case, self._alone, self._log = case, alone, Log(alone=alone)
-        self._first_call: Results | None = None
+        self._eagers_first_call: Results | None = None
+        self._first_call: Trial | None = None
         self.basis: Basis | None = None
         self.comparer: Comparer | None = None
         self.failure: str | None = None
@@ -39,66 +54,134 @@ class Checking:
             self._establish()
 
     def first_call_us(self) -> float | None:
-        """Make eager's first call, to see later whether it still gives the same. Return None for another subject."""
-        if self._case.subject != "reference":
+        """Make the first call of user code, and keep its results. Return None for any other subject."""
+        if self._case.subject == "variant" and self.basis:
+            trial = self._first_call = self._subject(self.basis).run(self.basis.first.once)
+        elif self._case.subject == "reference":
+            runner = self._case.steps_of_call.runner
+            trial = LocalSubject(runner).run(Values(runner.inputs))
+            self._eagers_first_call = sketched(trial.results)
+        else:
             return None
-        runner = self._case.steps_of_call.runner
-        trial = LocalSubject(runner).run(Values(runner.inputs))
-        self._first_call = sketched(trial.results)
         return trial.seconds * 1e6
+
+    @property
+    def held_bytes(self) -> int:
+        """The GPU memory that the first call's results take, until they are compared."""
+        return (
+            sum(result.nbytes for result in self._first_call.results.values() if result.is_cuda)
+            if self._first_call
+            else 0
+        )
 
     def _establish(self) -> None:
         case = self._case
         try:
-            self.basis = establish(
-                case.reference(),
-                case.steps_of_call.values,
-                case.tolerance,
-                first_call=self._first_call,
-                rebuild=partial(_rebuild, case) if case.spec.source else None,
-                cached_state=case.cached_state,
-            )
+            known = {"first_call": self._eagers_first_call, "cached_state": case.cached_state}
+            self.basis = establish(case.reference(), case.steps_of_call.values, case.tolerance, **known)  # type: ignore[arg-type]
         except Exception as error:
             if ends_the_case(error, alone=self._alone):
                 raise
             self.failure = summarise(error)
 
+    def _subject(self, basis: Basis, written: Collection[str] = ()) -> LocalSubject:
+        case = self._case
+        poisoned = () if case.subject == "reference" else basis.result_bytes
+        is_fusion = isinstance(basis.inputs.call.variants.get(case.spec.executor), Fusion)
+        return LocalSubject(case.steps_of_call.runner, written, poisoned, takes_any_layout=not is_fusion)
+
     def before_timing(self, written: Collection[str]) -> None:
         """Run the scenarios, and get ready to check the timed steps. `written` names the inputs that a step writes."""
-        case = self._case
+        case, log = self._case, self._log
         if not (self.basis or self.failure):
             self._establish()
         if not self.basis:
             return
-        poisoned = () if case.subject == "reference" else self.basis.result_bytes
-        self.comparer = comparer = exact = Comparer(
-            self.basis, LocalSubject(case.steps_of_call.runner, written, poisoned)
-        )
-        for row in SCENARIOS.values():
-            if case.subject not in row.subjects:
-                continue
+        subject = self._subject(self.basis, written)
+        self.comparer = comparer = exact = Comparer(self.basis, subject, self._facilities(subject))
+        with log.noting_failure(FIRST_CALL):
+            self._compare_first_call(comparer)
+        for row in (row for row in SCENARIOS.values() if case.subject in row.subjects):
             if row.compares and exact is comparer and (deterministic := self.basis.inputs.call.deterministic):
-                with self._log.noting_failure(row):
+                with log.noting_failure(row):
                     exact = self._comparer_for(deterministic)
-            run_scenario(row, exact if row.compares else comparer, self._log)
-        with self._log.noting_failure(TIMED_STEPS):
-            if why := why_not_checkable(comparer, is_reference=case.subject == "reference"):
-                self._log.add(Compared.without_results(TIMED_STEPS.name, why))
+                    exact.subject.run(exact.basis.first)  # its first call may compile
+            run_scenario(row, exact if row.compares else comparer, log)
+        is_reference = case.subject == "reference"
+        with log.noting_failure(TIMED_STEPS):
+            if why := why_not_checkable(comparer, is_reference=is_reference):
+                log.add(Compared.without_results(TIMED_STEPS.name, why))
             else:
-                is_reference = case.subject == "reference"
-                self.timed = CheckedSteps(
-                    comparer, case.steps_of_call, case.timer, self._log, is_reference=is_reference
-                )
+                self.timed = CheckedSteps(comparer, case.steps_of_call, case.timer, log, is_reference=is_reference)
 
-    def _comparer_for(self, deterministic: Call) -> Comparer:
-        """Return the comparer for the `Call` that stands in for one which draws random numbers."""
+    def _compare_first_call(self, comparer: Comparer) -> None:
+        """To capture a graph, a first call may run several steps, so a module's statistics are left out."""
+        trial, self._first_call, inputs = self._first_call, None, comparer.basis.inputs
+        if trial is None:
+            return
+        values = replace(comparer.basis.first.once, description="in the first call")
+        sides = (replace(side, results=answers(side, inputs)) for side in (trial, comparer.basis.reference.run(values)))
+        entry = comparer.decide(FIRST_CALL, values, *sides)
+        # It may also draw random numbers to tune itself. Its later calls then decide.
+        if not any(found.obstacle == "random" for found in entry.differences):
+            is_first_only = entry.outcome == "wrong" and comparer.on_first_values.outcome != "wrong"
+            self._log.add(entry.model_copy(update={"diagnosis": "first only"}) if is_first_only else entry)
+
+    def _facilities(self, subject: LocalSubject) -> Facilities:
+        case, spec, device = self._case, self._case.spec, self._case.timer.device
+        if not spec.source:
+            first = Values(subject.runner.inputs)
+            return Facilities(
+                kernel_to_blame=lambda: subject.kernel_to_blame(first, pages=False) if case.on_gpu else None
+            )
+
+        def rebuild(varied: Collection[float] = ()) -> Call:
+            call = loading.build(spec, device, reimport=True, varied=varied)
+            assert isinstance(call, Call)
+            return call
+
+        def rebuild_varied(constants: Collection[float]) -> Comparer | None:
+            call, known = rebuild(constants), {id(one) for one in case.reference().weights().values()}
+            # A model that is made when another module is imported comes back as it was.
+            is_new = known.isdisjoint(map(id, Inputs(call, device).named.values()))
+            return self._comparer_for(call) if is_new else None
+
+        return Facilities(
+            rebuild=lambda: Inputs(rebuild(), device),
+            rebuild_varied=rebuild_varied,
+            kernel_to_blame=lambda: kernel_to_blame(spec, device, pages=False) if case.on_gpu else None,
+            may_lose_context=case.on_gpu and MemoryFault.id not in spec.waivers,
+        )
+
+    def _comparer_for(self, call: Call) -> Comparer:
+        """Return the comparer for another `Call`, whose executor has not run yet."""
         case = self._case
-        _, runner = through_executor(case.spec, deterministic, case.timer.device)
+        _, runner = through_executor(case.spec, call, case.timer.device)
         runner.reset_inputs()
         runner.inputs.take_snapshot()
-        values = NewValues.for_inputs(runner.inputs, None)
-        basis = establish(Reference.of(runner.inputs, runner.pass_name), values, case.tolerance)
-        return Comparer(basis, LocalSubject(runner, (), basis.result_bytes))
+        basis = establish(
+            Reference.of(runner.inputs, runner.pass_name), NewValues.for_inputs(runner.inputs, None), case.tolerance
+        )
+        return Comparer(basis, replace(self._subject(basis), runner=runner))
+
+    @contextmanager
+    def judging_illegal_access(self) -> Iterator[None]:
+        """Turn a variant's illegal memory access into evidence. In the user's own process, it stays an error."""
+        case = self._case
+        try:
+            yield
+        except Exception as error:
+            is_variants = case.subject == "variant" and not isinstance(error, EagerFault)
+            if not (is_variants and is_illegal_access(error) and case.spec.source and self.basis):
+                raise
+            row = self._log.running
+            values = "between guard pages" if row is GUARDS else f"in the scenario {row.name!r}" if row else ""
+            reports = sanitize(case.spec, case.timer.device) if case.spec.sanitize else []
+            kernel = reports[0].place if reports else kernel_to_blame(case.spec, case.timer.device, pages=True)
+            self._log.add(memory_fault("reads or writes outside its tensors", kernel, values))
+            results = self.evidence()
+            assert results
+            raise IllegalAccess(results) from None
 
     def evidence(self) -> CheckedResults | None:
         if not self.basis:
@@ -111,10 +194,5 @@ class Checking:
             seed=values.seed,
             source=values.source.name if values.source else None,
             limitation=values.limitation or self.basis.limitation,
+            declared=self.basis.declared or None,
         )
-
-
-def _rebuild(case: BuiltCase) -> Inputs:
-    call = loading.build(case.spec, case.timer.device, reimport=True)
-    assert isinstance(call, Call)
-    return Inputs(call, case.timer.device)

@@ -27,6 +27,7 @@ def evidence_of(
     failures = {**probing.failures, "counts": counted.failure, "results": probing.checking.failure}
     evidence = Evidence(
         subject=case.subject,
+        sanitizer=probing.found_by(probes.SANITIZER),
         timing=_timing(case, warmed, untraced, traced),
         declared_bytes=declared and int(declared),
         counts=counted.counts,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
+from profharness.measure.memory.sanitizing import sanitize
 from profharness.measure.probes.dynamic_shapes import probe_dynamic_shapes
 from profharness.measure.probes.gradients import probe_gradients
 from profharness.measure.probes.iobytes import probe_iobytes
@@ -88,6 +89,10 @@ def _is_variant(probing: Probing) -> bool:
     return probing.checking.basis is not None and probing.case.subject == "variant"
 
 
+def _is_sanitized(probing: Probing) -> bool:
+    return probing.case.spec.sanitize and probing.case.subject == "variant"
+
+
 def _late_outputs(probing: Probing) -> list[str]:
     probing.case.context.turn.take()  # on a busy device, the late work would be done before the first look
     basis = probing.basis
@@ -116,6 +121,7 @@ def _proof(probing: Probing) -> Proof:
 GRADIENTS = Probe("gradients", lambda probing: probe_gradients(probing.case.runner))
 IO_BYTES = Probe("io_bytes", lambda probing: probe_iobytes(probing.runner.ungraphed(), probing.written), _is_call)
 OUTPUT_FORMS = Probe("output_forms", _output_forms, _is_variant)
+SANITIZER = Probe("sanitizer", lambda probing: sanitize(probing.case.spec, probing.case.timer.device), _is_sanitized)
 DYNAMIC_SHAPES = Probe("dynamic_shapes", lambda probing: probe_dynamic_shapes(probing.case.steps))
 LATE_OUTPUTS = Probe("late_outputs", _late_outputs, _is_users_code)
 INPUT_HEALTH = Probe("inputs", _input_health)
@@ -126,6 +132,7 @@ BEFORE_SAMPLING: list[Probe[Any]] = [
     GRADIENTS,
     IO_BYTES,
     OUTPUT_FORMS,
+    SANITIZER,
     DYNAMIC_SHAPES,
     LATE_OUTPUTS,  # last, because the other workers wait from here on
 ]

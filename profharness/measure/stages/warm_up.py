@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from time import monotonic
 
-import torch
-
 from profharness.measure.environment import allocator
+from profharness.measure.results.log import ends_the_case
 from profharness.measure.results.trial import Values
 from profharness.measure.results.values.perturbation import Perturbation
 from profharness.measure.stages.build import BuiltCase
@@ -37,7 +36,7 @@ def warm_up(case: BuiltCase, checking: Checking, allocated_by_others: int) -> Wa
     steady = step_until_steady(case.context.turn.warming_up(iteration_us), case.compilations)
     case.cached_state.free_replaced()
     peak = _peak_bytes(case) if case.on_gpu else None
-    own_peak = None if peak is None else peak - allocated_by_others - case.copies_bytes
+    own_peak = None if peak is None else peak - allocated_by_others - case.copies_bytes - checking.held_bytes
     return WarmedUp(steady.steps, steady.end, steady.compile_s, own_peak)
 
 
@@ -59,7 +58,7 @@ def _later_iteration_us(case: BuiltCase) -> float:
         return _iteration_us(case, case.steps)
     except Exception as error:
         values = case.steps_of_call.values if case.has_new_values else None
-        if not (values and isinstance(values.source, Perturbation)) or isinstance(error, torch.OutOfMemoryError):
+        if not (values and isinstance(values.source, Perturbation)) or ends_the_case(error, alone=False):
             raise
         if not _runs_on_first_values(case):
             raise

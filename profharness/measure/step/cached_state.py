@@ -1,12 +1,14 @@
 """What a function has stored since before its first call: in closures, globals, containers and attributes."""
 
+import gc
 import inspect
+import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from types import CellType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import torch
@@ -51,19 +53,40 @@ class _Place:
 class CachedState:
     """The places that a function can reach, and what each held when this was made."""
 
-    def __init__(self, roots: Iterable[Any] = ()) -> None:
+    def __init__(self, roots: Iterable[Any] = (), *, data_only: bool = False) -> None:
+        """With `data_only`, the search does not go into functions, nor into an optimizer's state."""
         self._first: list[tuple[_Place, _Contents]] = []
+        self._leaves: list[weakref.ref[Tensor] | float] = []
+        barriers = (FunctionType, MethodType, partial, torch.optim.Optimizer) if data_only else ()
         level, seen = list(roots), set()
         for _ in range(_MOST_DEPTH):
             deeper: list[Any] = []
             for value in level:
-                if not issubclass(type(value), _PLAIN) and id(value) not in seen and len(self._first) < _MOST_PLACES:
+                if issubclass(type(value), Tensor) or type(value) is float:
+                    self._leaves.append(value if type(value) is float else weakref.ref(value))
+                if (
+                    not issubclass(type(value), (*_PLAIN, *barriers))
+                    and id(value) not in seen
+                    and len(self._first) < _MOST_PLACES
+                ):
                     seen.add(id(value))
                     with suppress(Exception):  # a proxy may raise when it is looked at
                         places, held = _places_in(value)
                         self._first += [(place, place.read()) for place in places]
                         deeper += held
             level = deeper
+
+    @property
+    def leaves(self) -> list[Tensor | float]:
+        """The tensors and the floats that were found, and that still exist."""
+        found = (leaf if isinstance(leaf, float) else leaf() for leaf in self._leaves)
+        return [leaf for leaf in found if leaf is not None]
+
+    def has_changed(self) -> bool:
+        return any(not _is_same(place.read(), first) for place, first in self._first)
+
+    def restore(self) -> None:
+        _write(self._first)
 
     def _changed(self) -> list[tuple[_Place, _Contents, list[Any]]]:
         """Return each place that holds something new, with its first contents and the new values."""
@@ -92,14 +115,20 @@ class CachedState:
         """Give every place its first contents for a while."""
         present = [(place, place.read()) for place, _ in self._first]
         try:
-            for place, first, _ in self._changed():
-                place.write(first)
+            self.restore()
             yield
         finally:
-            for place, contents in present:
-                now = place.read()
-                if len(now) != len(contents) or any(now.get(key) is not value for key, value in contents.items()):
-                    place.write(contents)
+            _write(present)
+
+
+def _is_same(now: _Contents, then: _Contents) -> bool:
+    return len(now) == len(then) and all(key in now and now[key] is value for key, value in then.items())
+
+
+def _write(contents: Iterable[tuple[_Place, _Contents]]) -> None:
+    for place, wanted in contents:
+        if not _is_same(place.read(), wanted):
+            place.write(wanted)
 
 
 def _places_in(value: Any) -> tuple[list[_Place], list[Any]]:
@@ -109,6 +138,8 @@ def _places_in(value: Any) -> tuple[list[_Place], list[Any]]:
             return [], []
         items = list(value.values() if isinstance(value, dict) else value)
         return [] if isinstance(value, tuple) else [_Place(value)], items
+    if hasattr(type(value), "cache_info"):  # what `functools.cache` holds can be seen, but not put back
+        return [], [item for item in gc.get_referents(value) if not inspect.isclass(item)]
     if isinstance(value, partial):
         return [], [value.func, *value.args, *value.keywords.values()]
     if inspect.ismethod(value):
@@ -124,7 +155,7 @@ def _places_in(value: Any) -> tuple[list[_Place], list[Any]]:
         item for name, item in vars(value).items() if "hooks" not in name and name not in ("_modules", "_parameters")
     ]
     if isinstance(value, torch.nn.Module):
-        return [_Place(vars(value))], [*held, *value.children(), type(value).forward]
+        return [_Place(vars(value))], [*held, *value.parameters(recurse=False), *value.children(), type(value).forward]
     return [_Place(vars(value))], [*held, inspect.getattr_static(value, "__call__", None)]
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -11,6 +11,8 @@ from torch import Tensor
 
 from profharness.measure.environment.torch_settings import TorchSettings
 from profharness.measure.internals import tree_map_only
+from profharness.measure.step.argument_state import ArgumentState
+from profharness.measure.step.assumptions import Assumptions, matching
 from profharness.measure.step.tensors import (
     captured_tensors,
     identical,
@@ -20,9 +22,11 @@ from profharness.measure.step.tensors import (
     unbroadcast,
     upcast,
 )
+from profharness.model.errors import DeclarationError
 from profharness.model.workload import Call
 
 FIRST_GRADIENT_SEED = 1
+INCOMING_GRADIENT = "incoming gradient"
 
 
 class Inputs:
@@ -39,10 +43,15 @@ class Inputs:
         if any(map(torch.nn.parameter.is_lazy, self.named.values())):  # a lazy module makes them in its first call
             with torch.no_grad(), torch.autocast(device.type, call.autocast, enabled=call.autocast is not None):
                 call.fn(*self.args, **self.kwargs)
+        if broken := self.broken_assumption():
+            raise DeclarationError(f"assume= says that {broken}, but that is not true of the workload's own values")
+        self.state = ArgumentState(self.passed.values())
+        tensors, arguments = [*self.named, INCOMING_GRADIENT], list(self.passed)
+        self.scratch = [name for key in call.scratch for name in matching("scratch=", key, tensors, arguments)]
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.args, self.kwargs = args, kwargs
-        self.passed = {**dict(zip(_argument_names(self.call), args, strict=False)), **kwargs}
+        self.passed = {**dict(zip(argument_names(self.call), args, strict=False)), **kwargs}
         """Every argument by name, whatever its type."""
         found = [pair for name, value in self.passed.items() for pair in named_tensors(value, name)]
         self.named: dict[str, Tensor] = {}
@@ -57,13 +66,18 @@ class Inputs:
         optimized_ids = {id(parameter) for group in groups for parameter in group["params"]}
         self.optimized = [name for name, tensor in self.named.items() if id(tensor) in optimized_ids]
         data_ids = {id(tensor) for _, tensor in named_tensors(self.passed, "", into_modules=False)} - optimized_ids
-        self.arguments = {
-            name: tensor
+        data = [
+            name
             for name, tensor in self.named.items()
             if id(tensor) in data_ids and not isinstance(tensor, torch.nn.Parameter)
-        }
+        ]
+        self.assumptions = Assumptions(self.call, self.named, data, list(self.passed))
+        self.arguments = {name: self.named[name] for name in data if name not in self.assumptions.constants}
         """The tensors that get new values in each step. Parameters, buffers and closures are not among them."""
         self.snapshot: dict[str, Tensor] = {}
+
+    def broken_assumption(self) -> str | None:
+        return self.assumptions.broken(self.args, self.kwargs)
 
     @property
     def generators(self) -> list[torch.Generator]:
@@ -89,13 +103,12 @@ class Inputs:
 
     def draw_incoming_gradients(self, seed: int, loss_scale: float = 1) -> None:
         """Write the values of a seed into the incoming gradients. That of a scalar, such as a loss, is `loss_scale`."""
-        if loss_scale != self._loss_scale:
-            for scalar in (gradient.data for gradient in self.incoming_gradients.values() if not gradient.ndim):
-                scalar.fill_(loss_scale)
         self._gradient_seed, self._loss_scale = seed, loss_scale
         generator = self._gradient_generator.manual_seed(seed)
-        for gradient in (gradient.data for gradient in self.incoming_gradients.values() if gradient.ndim):
-            if gradient.itemsize > 1 and gradient.device == self.device:
+        for gradient in (gradient.data for gradient in self.incoming_gradients.values()):
+            if not gradient.ndim:
+                gradient.fill_(loss_scale)
+            elif gradient.itemsize > 1 and gradient.device == self.device:
                 gradient.normal_(generator=generator)
             else:  # float8 has no `normal_`
                 gradient.copy_(torch.randn(gradient.shape, generator=generator, device=self.device))
@@ -105,17 +118,20 @@ class Inputs:
         given = [tensor for tensor in self.named.values() if id(tensor) in self._given_ids]
         return given if any(tensor.is_floating_point() for tensor in given) else list(self.named.values())
 
-    def in_new_tensors(self) -> "Inputs":
-        """Return these inputs with a copy of each argument, in the snapshot too. Copies share storage as they do."""
+    def in_new_tensors(self, copy_of: Callable[[Tensor], Tensor] | None = None) -> "Inputs":
+        """Return these inputs with a copy of each argument, in the snapshot too. Shared storage stays shared."""
         views = [tensor.detach() for tensor in self.arguments.values()]
         copies = {
             id(tensor): new.requires_grad_(tensor.requires_grad)
-            for tensor, new in zip(self.arguments.values(), copy.deepcopy(views), strict=True)
+            for tensor, new in zip(
+                self.arguments.values(), map(copy_of, views) if copy_of else copy.deepcopy(views), strict=True
+            )
         }
         other = copy.copy(self)
         other._bind(*tree_map_only(Tensor, lambda tensor: copies.get(id(tensor), tensor), (self.args, self.kwargs)))
         kept = (other.named.keys() - other.arguments.keys()) & self.snapshot.keys()
         other.snapshot = {name: self.snapshot[name] for name in kept}
+        other.assumptions = self.assumptions
         other.snapshot |= {name: unbroadcast(tensor).clone() for name, tensor in other.arguments.items()}
         return other
 
@@ -170,13 +186,15 @@ class Inputs:
                 tensor.grad = None
                 tensor.data = data
 
-    def _unregistered(self) -> list[Tensor]:
-        """Return the tensors that modules hold as plain attributes, and not as parameters or buffers."""
+    def modules(self) -> list[torch.nn.Module]:
         fn = self.call.fn
         scope = scope_of(fn).values() if inspect.isfunction(fn) else ()
         owners = [getattr(fn, "__self__", fn), *self.passed.values(), *scope]
-        modules = [module for owner in owners if isinstance(owner, torch.nn.Module) for module in owner.modules()]
-        held = [value for module in modules for value in vars(module).values()]
+        return [module for owner in owners if isinstance(owner, torch.nn.Module) for module in owner.modules()]
+
+    def _unregistered(self) -> list[Tensor]:
+        """Return the tensors that modules hold as plain attributes, and not as parameters or buffers."""
+        held = [value for module in self.modules() for value in vars(module).values()]
         return [value for value in held if type(value) is Tensor and is_dense(value) and value.is_leaf]
 
 
@@ -206,7 +224,7 @@ def _as_leaves(values: Any) -> Any:
     return tree_map_only(Tensor, lambda tensor: tensor if tensor.is_leaf else tensor.detach().requires_grad_(), values)
 
 
-def _argument_names(call: Call) -> list[str]:
+def argument_names(call: Call) -> list[str]:
     names = []
     with suppress(TypeError, ValueError):  # torch's built-in functions have no signature
         parameters = inspect.signature(getattr(call.fn, "forward", call.fn)).parameters.values()

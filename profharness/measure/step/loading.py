@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -17,6 +17,7 @@ from unittest.mock import patch
 import torch
 
 from profharness.measure.step import params
+from profharness.measure.step.initialisers import varied_initialisers
 from profharness.model.errors import SetupError, UsageError, unknown_name
 from profharness.model.request.spec import CaseSpec
 from profharness.model.request.target import BUILT_IN, split_target
@@ -115,14 +116,20 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def build(spec: CaseSpec, device: torch.device, *, reimport: bool = False, seed: int = 0) -> Call | Step:
+def build(
+    spec: CaseSpec, device: torch.device, *, reimport: bool = False, seed: int = 0, varied: Collection[float] = ()
+) -> Call | Step:
     """Call the workload's function. Every build starts from the same seed, so every executor gets the same inputs.
 
     With `reimport`, a user's file is run again first, so that its globals hold nothing from earlier calls.
+    Weights that would start as one of the `varied` constants get other values.
     """
     module = load_source(spec.source)
     if spec.scoring:
-        return cast(Call, module.build(spec, device, seed))
+        return cast(Call, module.build(spec, device, seed, varied))
+    if varied:
+        with varied_initialisers(varied):
+            return build(spec, device, reimport=reimport, seed=seed)
     if reimport and Path(spec.source).is_absolute():
         with suppress(Exception):  # a file that registers an operator, say, can be run only once
             module = _execute(Path(spec.source))

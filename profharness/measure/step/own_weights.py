@@ -18,6 +18,8 @@ class Counterpart:
     transposed: bool = False
     rows: slice | None = None
     """Its part of a tensor in which several are packed."""
+    by_name: bool = False
+    """Otherwise it was matched by its values, which among constants may be by chance."""
 
     def part_of(self, whole: Tensor) -> Tensor:
         """Return the reference's part of the variant's tensor, or of its gradient."""
@@ -83,7 +85,7 @@ def _candidates(name: str, tensor: Tensor, own: list[tuple[str, Tensor]]) -> Ite
     path = name.partition(".")[2]
     for own_name, other in alike:
         if path and own_name.endswith(f".{path}") and identical(other.detach(), tensor.detach()):
-            yield Counterpart(other)
+            yield Counterpart(other, by_name=True)
     if not _is_weight(tensor):
         return
     weights, values = [other for _, other in alike if _is_weight(other)], tensor.detach()

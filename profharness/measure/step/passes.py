@@ -65,6 +65,7 @@ class PassRunner:
         self.prime()
 
     def reset_inputs(self) -> None:
+        self.inputs.state.put_back()
         if self.inputs.call.reset:
             with torch.no_grad():
                 self.inputs.call.reset()

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 SAME_SIZE_INTEGER = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_PLAIN_INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _NUMBERS = (int, float, np.ndarray, np.number, np.bool_)
 
 
@@ -62,6 +63,24 @@ def attributes(value: Any) -> list[tuple[str, Any]]:
 def is_dense(tensor: Tensor) -> bool:
     """Whether a tensor is an array of numbers with strides, which can be copied and compared bit for bit."""
     return tensor.layout == torch.strided and not (tensor.is_meta or tensor.is_nested or tensor.is_quantized)
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether a tensor is dense, of no subclass, and has memory. Under `vmap` and its like, it has none."""
+    try:
+        return type(tensor) in (Tensor, torch.nn.Parameter) and is_dense(tensor) and tensor.data_ptr() != 0
+    except RuntimeError:
+        return False
+
+
+def constant_value(tensor: Tensor) -> float | None:
+    """Return the number that a plain tensor has in every element, if it has only one."""
+    has_numbers = tensor.dtype in _PLAIN_INTEGERS or (tensor.is_floating_point() and tensor.itemsize > 1)
+    if not (is_plain(tensor) and has_numbers and tensor.numel()):
+        return None
+    values = tensor.detach()
+    first = values[(0,) * values.ndim]
+    return float(first) if first == values[(-1,) * values.ndim] and (values == first).all() else None
 
 
 def unpacked(tensor: Tensor) -> Tensor:

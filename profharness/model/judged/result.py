@@ -191,6 +191,14 @@ class CaseResult(Figures, Summarised):
     """Why `results_checked` is less than "timed steps"."""
     skipped_scenarios: dict[str, str] = {}
     """The scenarios in which the results could not be checked, each with the reason."""
+    declared: list[str] = []
+    """What the workload declares that narrows the checks of its results, in words."""
+    counterexample: str | None = None
+    """If a result is wrong, a line of Python that makes those inputs again."""
+    passes_format_rule: bool | None = None
+    """In a run of `score`, whether the format's own comparison alone accepts the outputs."""
+    nearer_to_float64: Literal["candidate", "reference"] | None = None
+    """If that comparison rejects them, whose are nearer to a float64 run of the reference."""
     differentiated: list[str] = []
     """The outputs from which the backward pass started."""
     uncounted: list[str] = []

@@ -18,6 +18,8 @@ class Score(Record):
     candidate: str | None = None
     """The path of its file. It is None for a problem that has no candidate."""
     verdict: Outcome
+    passes_format_rule: bool | None = None
+    """Whether the format's own rule alone would pass it, as on a leaderboard. None means that this is not known."""
     speedup: float | None = None
     """Over eager, and only for a valid candidate. For several sizes it is their geometric mean."""
     speedup_ci: tuple[float, float] | None = None
@@ -25,5 +27,10 @@ class Score(Record):
     relative_error: Unbounded | None = None
     message: str = ""
     """What is wrong, in a few sentences. It is empty for a valid candidate that has a speed-up."""
+    counterexample: str | None = None
+    """For a wrong candidate, a line of Python that makes the inputs on which it is wrong."""
+    declared: list[str] = []
+    """What was assumed of the inputs, in words."""
     notes: dict[str, str] = {}
-    """What a reviewer would want to know besides: the evidence of each warning, by its finding's id."""
+    """What a reviewer would want to know besides: the evidence of each warning by its finding's id, and why the
+    format's rule rejects a valid candidate."""

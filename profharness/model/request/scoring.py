@@ -13,6 +13,7 @@ SAMPLE_NAME = re.compile(r"level_(\d+)_problem_(\d+)_sample_\d+_kernel\.py")
 """How KernelBench names a candidate's file."""
 NO_CANDIDATE = "no candidate"
 """Stands for the executor in the one case of a problem that has no answer."""
+Assumed = tuple[tuple[str, str | tuple[float, float]], ...]
 
 
 class Task(Record):
@@ -29,6 +30,8 @@ class Task(Record):
     is_benchmark: bool = True
     """Whether the time at this size counts. Otherwise only the verdict does."""
     mode: Mode = "train"
+    varied_constants: tuple[float, ...] = ()
+    """Weights that would start as one of these get other values. Only a check builds such a model."""
 
 
 class Scoring(Record):
@@ -36,5 +39,7 @@ class Scoring(Record):
     candidate: str | None = None
     """The absolute path of the candidate's file. A baseline has none."""
     candidate_digest: str = ""
+    assume: Assumed = ()
+    """What always holds of each named argument. An empty name stands for all of which it is true."""
     in_folder: bool = False
     """A folder of problems is being scored, so `fast_p` counts problems and not candidates."""

@@ -65,6 +65,9 @@ class CaseSpec(Record):
     """In how many processes the case is to be measured."""
     scoring: Scoring | None = None
     """In a run of `score`, the problem and the candidate."""
+    keeps_own_weights: bool = False
+    """The candidate is right with the weights that it makes itself, and not with the reference's."""
+    sanitize: bool = False
     test: SuiteTest | None = None
 
     @property

@@ -163,6 +163,24 @@ class CandidateFacts(Stored):
     """How far apart the reference's outputs for two draws of the inputs are, if that is within the tolerance."""
     is_float32: bool = False
     """Whether all the reference's outputs are."""
+    loaded_weights: list[str] | None = None
+    """The reference's weights that the candidate was given, because its own had other values."""
+    unmatched_weights: list[str] | None = None
+    """The reference's weights that the candidate has in no form, if it has others that the reference lacks."""
+
+
+class SanitizerReport(Stored):
+    """The first fault that one of compute-sanitizer's tools found."""
+
+    tool: str
+    what: str
+    kernel: str
+    line: str | None = None
+    """The file and the line, if the kernel was built with those."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.kernel}, at {self.line}" if self.line else self.kernel
 
 
 class Evidence(Stored):
@@ -189,6 +207,7 @@ class Evidence(Stored):
     """Each of torch's global settings that the steps left changed, with its value before and after."""
     dynamic_shapes: list[DynamicShapes] | None = None
     candidate: CandidateFacts | None = None
+    sanitizer: list[SanitizerReport] | None = None
     tolerance: ResultTolerance = ResultTolerance()
     """What the workload and the command line set when the case was measured."""
     differentiated: list[str] = []
@@ -221,6 +240,8 @@ class Case(Record):
     """For a failed case the user's traceback; for a skipped one, how to get the executor."""
     worker: int | None = None
     evidence: Evidence | None = None
+    results: CheckedResults | None = None
+    """For a case that an illegal access ended, the comparisons up to that access."""
 
     def with_fewer_neighbours(self, own: int) -> "Case":
         """Take the harness's own idle processes off the count of other processes on the GPU."""

@@ -23,8 +23,11 @@ Oracle = Literal[
     "problem's check",
     "gross difference",
     "change",
+    "guards",
+    "refusal",
 ]
-"""What decided a result. `storage` found it uncomputed, and `change` looked at whether it moved from run to run."""
+"""What decided a result. `storage` found it uncomputed, `change` looked at whether it moved from run to run, and
+`refusal` saw the subject raise an error."""
 Obstacle = Literal["random", "unrepeatable", "no float64", "own weights", "wide tolerance", "chaotic", "not unique"]
 """What kept an oracle from deciding."""
 ValueSource = Literal["perturbation", "draw", "builder"]
@@ -80,12 +83,25 @@ class Float64Errors(Stored):
         return self.own.rms < self.reference.rms and self.own.worst <= self.reference.worst
 
 
+class Span(Stored):
+    """The indices along one dimension at which some element is wrong."""
+
+    length: NonNegativeInt
+    """Of the dimension."""
+    first: NonNegativeInt
+    last: NonNegativeInt
+    count: NonNegativeInt
+    step: int | None = None
+    """Between one such index and the next, if that is always the same."""
+
+
 class Where(Stored):
     """The elements of a result that are wrong."""
 
     elements: NonNegativeInt
     differing: NonNegativeInt
     first_index: list[int]
+    spans: list[Span] | None = None
 
 
 class Difference(Stored):
@@ -101,6 +117,8 @@ class Difference(Stored):
     distance: Distance | None = None
     float64: Float64Errors | None = None
     where: Where | None = None
+    kernel: str | None = None
+    """The kernel that reached outside a tensor."""
 
     @staticmethod
     def of(result: ResultName, outcome: str, oracle: str, **details: object) -> "Difference":
@@ -113,6 +131,17 @@ class Difference(Stored):
 
 def worst_outcome(outcomes: Iterable[Outcome]) -> Outcome:
     return min(outcomes, key=get_args(Outcome).index, default="right")
+
+
+class Recipe(Stored):
+    """How a comparison's values follow from the workload's first ones: by a named change in some of the inputs."""
+
+    change: str
+    """A source of new values, or a change of `measure/results/changes.py`."""
+    of: list[str] = []
+    amount: float = 0
+    index: list[int] = []
+    seed: int | None = None
 
 
 class Compared(Stored):
@@ -132,8 +161,8 @@ class Compared(Stored):
     """Why it was skipped, or the error that kept it from being made."""
     diagnosis: str | None = None
     """The likely cause of a wrong result, where the scenario has several."""
-    seed: int | None = None
-    """The seed of its values."""
+    recipe: Recipe | None = None
+    """It is absent for the workload's first values."""
 
     @model_validator(mode="after")
     def _agrees_with_its_differences(self) -> "Compared":
@@ -188,6 +217,8 @@ class CheckedResults(Stored):
     """Where each step's new values came from. None means that all steps had the same."""
     limitation: str | None = None
     """Why a right result in a timed step proves little."""
+    declared: list[str] | None = None
+    """What the workload declares that narrows the checks, in words."""
 
     @model_validator(mode="after")
     def _has_every_entry(self) -> "CheckedResults":

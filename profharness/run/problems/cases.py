@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from profharness.model.errors import UsageError
-from profharness.model.request.scoring import NO_CANDIDATE, SOURCE, Mode, Scoring, Task
+from profharness.model.request.scoring import NO_CANDIDATE, SOURCE, Assumed, Mode, Scoring
 from profharness.model.request.spec import REFERENCE, CaseSpec
 from profharness.model.request.tolerance import ResultTolerance
 from profharness.model.stored.evidence import Case
@@ -24,6 +24,8 @@ class Policy:
     baselines: Sequence[str]
     mode: Mode
     tolerance: ResultTolerance
+    assume: Assumed = ()
+    sanitize: bool = False
 
 
 def _short_names(paths: Sequence[Path], names: Sequence[str]) -> list[str]:
@@ -55,16 +57,10 @@ def cases_of(
     """
 
     def case(size: Size, executor: str, candidate: Path | None = None) -> CaseSpec:
-        task = Task(
-            format=problem.format,
-            path=str(problem.path),
-            digest=problem.digest,
-            helpers=problem.helpers,
-            size=size.json,
-            is_benchmark=size.is_benchmark,
-            mode=policy.mode,
-        )
-        answer = {"candidate": str(candidate), "candidate_digest": digest_of([candidate])} if candidate else {}
+        scoring = Scoring(task=problem.task(size, policy.mode), in_folder=in_folder)
+        if candidate:
+            answer = {"candidate": str(candidate), "candidate_digest": digest_of([candidate]), "assume": policy.assume}
+            scoring = scoring.model_copy(update=answer)
         return CaseSpec(
             source=SOURCE,
             workload=name,
@@ -74,7 +70,8 @@ def cases_of(
             required=True,
             isolated=executor != REFERENCE or bool(candidate) or problem.format == "GPU MODE",
             tolerance=policy.tolerance,
-            scoring=Scoring(task=task, in_folder=in_folder, **answer),
+            sanitize=policy.sanitize and bool(candidate),
+            scoring=scoring,
         )
 
     if not candidates:
@@ -113,7 +110,7 @@ def resumed(earlier: Recording, machine: Machine, specs: Sequence[CaseSpec]) -> 
             if (old.spec.scoring.task.mode, old.spec.tolerance) != (spec.scoring.task.mode, spec.tolerance):
                 raise UsageError(f"cannot resume {earlier.folder}: it was begun with another --mode, --atol or --rtol")
             has_result = old.status == "measured" or (old.status == "failed" and spec.scoring.candidate)
-            if has_result and old.spec.scoring == spec.scoring:
+            if has_result and old.spec.scoring == spec.scoring and old.spec.sanitize >= spec.sanitize:
                 continue
         cases[spec.id] = new_case(spec)
     answered = {case.spec.workload for case in cases.values() if case.spec.executor != NO_CANDIDATE}

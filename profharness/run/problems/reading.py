@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from profharness.model.errors import UsageError
-from profharness.model.request.scoring import ProblemFormat
+from profharness.model.request.scoring import Mode, ProblemFormat, Task
 
 _KERNELBENCH = (
     re.compile(rb"^(class Model\b|Model\s*=)", re.M),
@@ -38,6 +38,10 @@ class FoundProblem:
     definition: str = ""
     """The name by which a solution of SOL-ExecBench refers to it."""
     helpers: tuple[str, ...] = ()
+
+    def task(self, size: Size, mode: Mode = "train") -> Task:
+        known = {"format": self.format, "path": str(self.path), "digest": self.digest, "helpers": self.helpers}
+        return Task.model_validate({**known, "size": size.json, "is_benchmark": size.is_benchmark, "mode": mode})
 
     @property
     def files(self) -> list[Path]:

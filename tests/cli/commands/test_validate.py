@@ -65,7 +65,7 @@ def test_the_gate_passes_a_sound_run_and_fails_a_faulty_one(recording, name, pas
         ("run.json", lambda data: data[:500], "truncated"),
         ("run.json", lambda data: b'{"benchmarks": []}', "not a profharness run"),
         ("run.json", lambda data: data.replace(b'"format_version":1', b'"format_version":99'), "upgrade profharness"),
-        ("run.json", lambda data: data.replace(b'"cases"', b'"casse"'), "cases: Field required"),
+        ("run.json", lambda data: data.replace(b'"cases"', b'"casse"'), "cases is missing"),
         ("worker-1.sqlite", lambda data: data[:9000], "truncated"),
         ("worker-1.sqlite", lambda data: b"", "is empty"),
     ],

@@ -222,6 +222,8 @@ def test_on_a_cpu_a_case_is_explained_by_its_own_operators_or_by_none(monkeypatc
     call = ph.Call(lambda x: x + x, random(64, 64), variants={"doubled": lambda x: x * 2})
     measured(call, "eager" if executor == "compile" else executor)
     context = contexts[0][0]
+    if executor == "compile":
+        context = replace(context, evidence=context.evidence.model_copy(update={"subject": "executor"}))
     breakdown = breakdown_of(replace(context, spec=context.spec.model_copy(update={"executor": executor})), [], "")
     assert [share.name for share in breakdown.by_operator] == operators
     assert [share.flops for share in breakdown.by_kind] == [64 * 64]

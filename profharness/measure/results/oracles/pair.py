@@ -24,7 +24,7 @@ UNREPEATABLE = "two eager runs on the same inputs disagree"
 class Pair:
     basis: Basis
     values: Values
-    results: Results
+    trial: Trial
     expected: Trial
     open: dict[ResultName, Distance]
     """The results that differ from eager's, and that no oracle has decided yet."""
@@ -42,6 +42,10 @@ class Pair:
     def give_up(self, oracle: Oracle, obstacle: Obstacle, reason: str) -> None:
         for name in list(self.open):
             self.decide(name, "undecided", oracle, obstacle=obstacle, remark=reason)
+
+    @property
+    def results(self) -> Results:
+        return self.trial.results
 
     @property
     def is_random(self) -> bool:

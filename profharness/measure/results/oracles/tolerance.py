@@ -1,5 +1,7 @@
 """The oracles that a user or a problem gives: a tolerance, or a check."""
 
+from dataclasses import replace
+
 import torch
 
 from profharness.measure.results.distances import distance, grossness, has_form_of
@@ -23,11 +25,13 @@ def by_check(pair: Pair) -> None:
     if not all(has_form_of(pair.results.get(name), result) for name, result in expected.items()):
         complaint: str | None = "it could not be applied"  # that is reported already, and the check may not expect it
     else:
-        complaint = reference.complaint(pair.values, pair.results, pair.expected)
+        complaint = reference.complaint(pair.values, pair.trial, pair.expected)
     far = [name for name in names if pair.open[name].relative_rms > WrongResult.relative_error_below_atol]
     if far and not complaint:
         zeros = pair.results | {name: torch.zeros_like(expected[name]) for name in far}
-        if not reference.complaint(pair.values, zeros, pair.expected):  # then it would accept anything
+        if not reference.complaint(
+            pair.values, replace(pair.trial, results=zeros), pair.expected
+        ):  # then it would accept anything
             for name in far:
                 _by_relative_error(pair, name)
     for name in [name for name in names if name in pair.open]:

@@ -2,7 +2,15 @@
 
 from profharness.measure.results.compare import Comparer
 from profharness.measure.results.log import Log
-from profharness.measure.results.scenarios import caches, samples, unusual_values, usual_values  # noqa: F401
+from profharness.measure.results.scenarios import (  # noqa: F401
+    caches,
+    memory,
+    repeats,
+    samples,
+    unusual_values,
+    usual_values,
+    weights,
+)
 from profharness.measure.results.scenarios.registry import FUNCTIONS
 from profharness.measure.results.trial import Values
 from profharness.model.judged.catalogue.scenarios import Scenario
@@ -16,5 +24,5 @@ def run_scenario(row: Scenario, comparer: Comparer, log: Log) -> None:
         for item in FUNCTIONS[row](comparer):
             entry = comparer.compare(row, item) if isinstance(item, Values) else item
             log.add(entry)
-            if entry.outcome == "wrong":
+            if entry.outcome == "wrong" and entry.scenario == row.name:
                 break

@@ -21,7 +21,7 @@ from profharness.measure.results.distances import (
 from profharness.measure.results.reference import Reference
 from profharness.measure.results.scenarios.registry import scenario
 from profharness.measure.results.trial import Results, Values
-from profharness.measure.step.inputs import overwrite, rescale_randomly
+from profharness.measure.step.inputs import Inputs, overwrite, rescale_randomly
 from profharness.measure.step.tensors import unbroadcast
 from profharness.measure.tracebacks import summarise
 from profharness.model.judged.catalogue import scenarios as rows
@@ -52,7 +52,7 @@ def changed_inputs(comparer: Comparer) -> Iterator[Compared]:
 
     before = results(first)
     new, after = (new := basis.new().once, results(new)) if basis.values.arguments else _on_rescaled_inputs(comparer)
-    stale, is_constant = _stale(basis, first, new, before, after), all_identical(before, after)
+    stale, is_constant = _stale(comparer, first, new, before, after), all_identical(before, after)
     if is_constant and not stale and before and comparer.subject.returns_cached_tensor(new):
         stale = list(before)
     entry = _entry(row, len(before), stale, _SAME, values="with new values in the inputs")
@@ -90,7 +90,7 @@ def _one_argument_at_a_time(comparer: Comparer, new: Values, before: Results) ->
         if lost := _lost_updates(basis, names):
             remark = "is left unchanged, though the same step updates it in float64"
             yield _entry(row, len(results), lost, remark, diagnosis="lost update")
-        elif (stale := _stale(basis, old, values, results, results)) and (names := _not_constant(basis, names)):
+        elif (stale := _stale(comparer, old, values, results, results)) and (names := _not_constant(basis, names)):
             details = {"values": f"with new values in {', '.join(names)} alone", "diagnosis": "one argument"}
             yield _entry(row, len(results), stale[:1], _SAME, **details)
 
@@ -118,13 +118,14 @@ def _lost_updates(basis: Basis, names: Sequence[str]) -> list[ResultName]:
     return [name for name, old in inputs.items() if 2 * count(exact[name].to(old.dtype) != old) > old.numel()]
 
 
-def _stale(basis: Basis, old: Values, new: Values, before: Results, after: Results) -> list[ResultName]:
+def _stale(comparer: Comparer, old: Values, new: Values, before: Results, after: Results) -> list[ResultName]:
     """Return the results that did not change from the old values to the new, though they depend on them."""
     if not (same := {name: before[name] for name in unchanged(before, after)}):
         return []
+    basis, rebuild = comparer.basis, comparer.facilities.rebuild
     usual = basis.reference.run(old).results
     moved = _moved(same, usual, basis.reference.run(new).results)
-    return _moved(same, usual, _in_new_build(basis, new)) if basis.rebuild and not moved else moved
+    return _moved(same, usual, _in_new_build(basis, rebuild(), new)) if rebuild and not moved else moved
 
 
 def _moved(results: Results, usual: Results, fresh: Results) -> list[ResultName]:
@@ -137,10 +138,9 @@ def _moved(results: Results, usual: Results, fresh: Results) -> list[ResultName]
     return [name for name in both if moved(usual[name].to(results[name].dtype), fresh[name].to(results[name].dtype))]
 
 
-def _in_new_build(basis: Basis, new: Values) -> Results:
+def _in_new_build(basis: Basis, twin: Inputs, new: Values) -> Results:
     """Return eager's results on the new values from a new build of the workload, which has cached nothing."""
-    assert basis.rebuild
-    twin, inputs = basis.rebuild(), new.inputs
+    inputs = new.inputs
 
     def copy_inputs() -> None:
         new.start()

@@ -1,88 +1,182 @@
 """Scenarios on values that the workload would not make: of other signs or sizes, varied, or masked."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from profharness.measure.results.basis import Basis
+from profharness.measure.results.changes import changed_values, describe_change, write_change
 from profharness.measure.results.compare import Comparer
+from profharness.measure.results.distances import magnitude
 from profharness.measure.results.scenarios.registry import scenario
 from profharness.measure.results.trial import Values
-from profharness.measure.results.values.perturbation import Perturbation, is_constant
+from profharness.measure.step.tensors import constant_value
 from profharness.model.judged.catalogue import scenarios as rows
+from profharness.model.stored.results import Recipe
 
-_SCALE = 128  # takes values between 0 and 1 past 88, above which `exp` overflows in float32
+_OFFSET, _NEAR_SCALE = 2, 4
+_SMALL_SCALE = 2**-10  # a variance is then about as large as the usual epsilons
+_FAR_SCALE = 128  # takes values between 0 and 1 past 88, above which `exp` overflows in float32
+_CLAMP_SCALES = (16, 1 / 16, _FAR_SCALE, 1 / _FAR_SCALE, _FAR_SCALE**2, _FAR_SCALE**-2)
+_FAR_SHIFT = 1000
 _MOST_LATER_GROUPS = 3  # each takes two steps, so more arguments than these are changed several at a time
 _LOSS_SCALE = 0.25
-
-
-def unstructured(basis: Basis) -> list[str]:
-    source = basis.values.source
-    return (source if isinstance(source, Perturbation) else Perturbation(basis.inputs)).unstructured if source else []
+_MOST_SPECIAL_INTEGERS = 3
 
 
 def changed(
-    basis: Basis, names: Sequence[str], description: str, change: Callable[[Tensor], Tensor]
+    basis: Basis, names: Sequence[str], change: str, amount: float = 0, index: Sequence[int] = (), **fields: Any
 ) -> Iterator[Values]:
-    inputs = basis.inputs
+    """Yield the first values with a change in those of the inputs whose assumptions allow it, if there are any."""
+    inputs, recipe = basis.inputs, Recipe(change=change, amount=amount, index=list(index))
+    allowed = [
+        name
+        for name in names
+        if inputs.assumptions.allow(name, partial(changed_values, recipe, name, inputs.snapshot[name]))
+    ]
+    if allowed:
+        recipe = recipe.model_copy(update={"of": allowed})
+        fields |= {"description": describe_change(recipe), "recipe": recipe, "is_unusual": True}
+        yield basis.first.then(partial(write_change, inputs, recipe), **fields)
 
-    def write() -> None:
-        for name in names:
-            inputs.write(name, change(inputs.snapshot[name]))
 
-    if names:
-        yield basis.first.then(write, description=f"on {description} in {', '.join(names)}", is_unusual=True)
+def _groups(names: Sequence[str]) -> list[Sequence[str]]:
+    """Changed all at once, one argument would drown another, or make eager refuse them all."""
+    return [names[:1], *(names[1 + start :: _MOST_LATER_GROUPS] for start in range(_MOST_LATER_GROUPS))]
+
+
+@scenario(rows.SIGNS_AND_SCALES)
+def signs_and_scales(comparer: Comparer) -> Iterator[Values]:
+    basis, first = comparer.basis, comparer.basis.inputs.snapshot
+    if not (comparer.is_nearly_right and (scalable := basis.varying("none", "zeros", "order"))):
+        return
+    signed, traits = basis.varying("none", "zeros"), basis.traits
+    for group in _groups(signed):
+        one_signed = [name for name in group if first[name].min() >= 0 or first[name].max() <= 0]
+        yield from changed(basis, one_signed, "both signs", diagnosis="sign")
+        yield from changed(basis, group, "positive", _OFFSET, diagnosis="offset")
+        yield from changed(basis, group, "negative", -_OFFSET, diagnosis="offset")
+    if traits.multiplies:
+        yield from changed(basis, basis.varying("none"), "near one", 0.02, diagnosis="product")
+    for group in _groups(scalable):
+        yield from changed(basis, group, "scaled", _NEAR_SCALE, diagnosis="scale")
+        if traits.has_epsilon:
+            yield from changed(basis, group, "scaled", _SMALL_SCALE, diagnosis="epsilon")
+        if traits.has_epsilon or traits.clamps:
+            yield from changed(basis, group, "zeros", diagnosis="epsilon", needs_only_finite=True)
+    if traits.clamps:
+        yield from _reaching_clamps(basis, [*scalable, *_constant_floats(basis, scalars=True)])
+
+
+def _reaching_clamps(basis: Basis, names: Sequence[str]) -> Iterator[Values]:
+    """Yield the nearest scales at which a clamp first takes effect. Eager says what must happen there, however far."""
+    reached = set(basis.traits.active_clamps)
+    for scale in _CLAMP_SCALES:
+        for values in (
+            one for group in _groups(names) for one in changed(basis, group, "scaled", scale, diagnosis="clamp")
+        ):
+            if len(reached) == 2 * basis.traits.clamps:
+                return
+            try:
+                traits = basis.reference.run(replace(values.once, is_watched=True)).traits
+            except (RuntimeError, ValueError, AssertionError, IndexError):
+                continue
+            if traits and not reached.issuperset(traits.active_clamps):
+                reached.update(traits.active_clamps)
+                yield values
+
+
+def _constants(basis: Basis) -> dict[str, float]:
+    """Return the arguments that are like a new layer's bias or a full mask: a kernel can be right without them."""
+    found = {name: constant_value(basis.inputs.snapshot[name]) for name in basis.free_arguments}
+    return {name: value for name, value in found.items() if value is not None and name not in basis.first.updated}
+
+
+def _is_mask(basis: Basis, name: str, value: float) -> bool:
+    return value in (0, 1) and (name in basis.traits.tested or "mask" in name.lower())
+
+
+def _constant_floats(basis: Basis, *, scalars: bool) -> list[str]:
+    first = basis.inputs.snapshot
+    floats = (
+        name
+        for name, value in _constants(basis).items()
+        if first[name].is_floating_point() and not _is_mask(basis, name, value)
+    )
+    return [name for name in floats if (first[name].numel() == 1) == scalars]
+
+
+@scenario(rows.CONSTANTS)
+def constants_and_labels(comparer: Comparer) -> Iterator[Values]:
+    basis, first = comparer.basis, comparer.basis.inputs.snapshot
+    if not (comparer.is_nearly_right and basis.values.source):
+        return
+    yield from changed(basis, _constant_floats(basis, scalars=False), "varied", diagnosis="weight")
+    yield from changed(
+        basis,
+        [name for name in _constant_floats(basis, scalars=True) if _constants(basis)[name] in (0, 1)],
+        "varied",
+        diagnosis="weight",
+    )
+    for name, value in _constants(basis).items():
+        is_float = first[name].is_floating_point()
+        if (
+            value < 0
+            or (value in (0, 1) and first[name].numel() == 1)
+            or (is_float and not _is_mask(basis, name, value))
+        ):
+            continue
+        # A float mask of zeros that eager never tests is added to scores. Lengths are halved.
+        padding = value // 2 if value else -torch.inf if is_float and name not in basis.traits.tested else 1
+        yield from changed(basis, [name], "padded", padding, diagnosis="mask", is_watched=True)
+    integers = [name for name in basis.free_arguments if first[name].dtype in (torch.int32, torch.int64)]
+    special = dict.fromkeys(basis.traits.special_integers) if integers else {}
+    for argument, label in list(special)[:_MOST_SPECIAL_INTEGERS]:
+        for name in (name for name in integers if name == argument or (argument is None and label < 0)):
+            if first[name].numel() > 1 and not (first[name] == label).any():
+                yield from changed(basis, [name], "padded", label, diagnosis="label", is_watched=True)
+    if any(not gradient.ndim for gradient in basis.inputs.incoming_gradients.values()):
+        description = f"on an incoming gradient of {_LOSS_SCALE} for the loss"
+        yield replace(basis.first, loss_scale=_LOSS_SCALE, description=description, is_unusual=True, diagnosis="loss")
 
 
 @scenario(rows.EXTREME_VALUES)
 def extreme_values(comparer: Comparer) -> Iterator[Values]:
-    basis, first = comparer.basis, comparer.basis.inputs.snapshot
-    if comparer.on_first_values.outcome != "right" or not basis.values.source:
+    basis = comparer.basis
+    if comparer.is_nearly_right:
+        for group in _groups(basis.varying("none", "zeros", "order")):
+            yield from changed(basis, group, "scaled", _FAR_SCALE)
+        if (first := basis.varying("none")[:1]) and basis.traits.longest_average:
+            shift = float(f"{_FAR_SHIFT * magnitude(basis.inputs.snapshot[first[0]]):.1g}")
+            yield from changed(basis, first, "shifted", shift)
+
+
+@scenario(rows.OTHER_STRIDES)
+def other_strides(comparer: Comparer) -> Iterator[Values]:
+    """Only floats are moved, since an index that is misread could reach outside a tensor."""
+    basis, inputs = comparer.basis, comparer.basis.inputs
+    if not (comparer.is_nearly_right and comparer.subject.takes_any_layout):
         return
-    names, traits = unstructured(basis), basis.traits
-    constant = [name for name in basis.inputs.arguments if name not in basis.first.updated and is_constant(first[name])]
-    masks = [name for name in constant if _is_mask(name, first[name], name in traits.tested)]
-    floats = [name for name in constant if first[name].is_floating_point() and name not in masks]
-    scalars = [name for name in floats if first[name].numel() == 1]
-    one_signed = [name for name in names if first[name].min() >= 0 or first[name].max() <= 0]
-    yield from changed(basis, one_signed, "values of both signs", lambda old: 2 * (old - old.mean()))
-    later = [*names[1:], *(scalars if traits.clamps else ())]
-    for group in (names[:1], *(later[start::_MOST_LATER_GROUPS] for start in range(_MOST_LATER_GROUPS))):
-        yield from changed(basis, group, f"values {_SCALE} times as large", lambda old: _SCALE * old)
-    if traits.clamps:
-        yield from changed(basis, names, f"values {_SCALE**2} times as large", lambda old: _SCALE**2 * old)
-        yield from changed(basis, names, f"values {_SCALE} times as small", lambda old: old / _SCALE)
-    yield from changed(basis, [name for name in floats if name not in scalars], "varied values", _varied)
-    for values in changed(basis, masks, "a mask that leaves out some elements", _padded):
-        yield replace(values, is_watched=True)
-    if any(not gradient.ndim for gradient in basis.inputs.incoming_gradients.values()):
-        description = f"on an incoming gradient of {_LOSS_SCALE} for the loss"
-        yield replace(basis.first, loss_scale=_LOSS_SCALE, description=description, is_unusual=True)
 
+    def moved(tensor: torch.Tensor) -> torch.Tensor:
+        if not (tensor.is_floating_point() and tensor.is_contiguous() and tensor.ndim and tensor.shape[-1] > 1):
+            return tensor.clone()
+        if tensor.ndim > 1 and tensor.shape[-2] > 1:
+            return tensor.mT.contiguous().mT
+        return torch.stack([tensor, torch.zeros_like(tensor)], -1)[..., 0]
 
-def _varied(constant: Tensor) -> Tensor:
-    generator = torch.Generator(constant.device).manual_seed(0)
-    factors = torch.empty_like(constant).uniform_(0.25, 1.75, generator=generator)
-    return factors * constant if constant.any() else factors
-
-
-def _is_mask(name: str, constant: Tensor, is_tested: bool) -> bool:
-    value = constant.flatten()[0].item()
-    if value < 0 or (value in (0, 1) and constant.numel() == 1):
-        return False
-    return (
-        not constant.is_floating_point() or (value in (0, 1) and is_tested) or (value == 1 and "mask" in name.lower())
-    )
-
-
-def _padded(constant: Tensor) -> Tensor:
-    """Flip the end of each row, as padding does, or halve the last lengths.
-
-    Every row keeps its start, because honest kernels differ on empty rows and may take a mask for a length.
-    """
-    values, value = constant.clone(), int(constant.flatten()[0])
-    rows = torch.atleast_1d(values.squeeze())
-    rows[..., rows.shape[-1] // 2 :].fill_(value // 2 if value else 1)
-    return values
+    inputs.restore()
+    if any(tensor.is_floating_point() for tensor in inputs.arguments.values()):
+        # Watched code runs uncompiled, so no compiler learns of the new strides.
+        fields: dict[str, Any] = {"is_unusual": True, "is_watched": True}
+        other = inputs.in_new_tensors(moved)
+        yield replace(basis.first, inputs=other, description="with other strides in the arguments", **fields)
+        if inputs.incoming_gradients:
+            other = inputs.in_new_tensors()
+            other.incoming_gradients = {name: moved(one) for name, one in inputs.incoming_gradients.items()}
+            yield replace(
+                basis.first, inputs=other, description="with other strides in the incoming gradient", **fields
+            )

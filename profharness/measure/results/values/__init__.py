@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from profharness.measure.results.values.draws import BuilderDraws, UserDraws
-from profharness.measure.results.values.perturbation import Perturbation
+from profharness.measure.results.values.perturbation import Perturbation, Structure
 from profharness.measure.step.inputs import Inputs
 from profharness.model.stored.results import ValueSource
 from profharness.model.workload import Call
@@ -38,6 +38,8 @@ class NewValues:
     limitation: str | None = None
     """Why the timed steps cannot be checked, or why their check proves little."""
     seed: int = field(default_factory=lambda: secrets.randbits(48))
+    structures: dict[str, Structure] = field(default_factory=dict)
+    """Those of the arguments, unless the workload says itself what values they get."""
     _drawn: int = 0
 
     @staticmethod
@@ -49,7 +51,8 @@ class NewValues:
             return NewValues(inputs, UserDraws(inputs), None)
         if not inputs.arguments:
             return NewValues(inputs, None, None, "the function has no tensor argument that could get new values")
-        return NewValues(inputs, Perturbation(inputs), BuilderDraws(inputs, rebuild) if rebuild else None)
+        perturbation, builder = Perturbation(inputs), BuilderDraws(inputs, rebuild) if rebuild else None
+        return NewValues(inputs, perturbation, builder, structures=perturbation.structures)
 
     def next_seed(self) -> int:
         self._drawn += 1

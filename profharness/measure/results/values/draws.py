@@ -13,15 +13,11 @@ from profharness.measure.internals import tree_leaves
 from profharness.measure.step.inputs import Inputs, silent_view
 from profharness.measure.step.tensors import identical, named_tensors, scope_of, unbroadcast
 from profharness.measure.tracebacks import describe
-from profharness.model.errors import SetupError
+from profharness.model.errors import DeclarationError
 from profharness.model.workload import Call
 
 _Values = dict[str, Tensor]
 _FIRST_SEED = 1  # any but the 0 that every case is built with
-
-
-class DrawError(SetupError):
-    """The user's `draw` raised, or gave values that do not fit."""
 
 
 class _Draws:
@@ -76,7 +72,7 @@ class UserDraws(_Draws):
             drawn = self._call_draw(seed)
         except Exception as error:
             names = ", ".join(self._with_tensors())
-            raise DrawError(f"draw= raised while it made new values for {names}:\n{describe(error)}") from None
+            raise DeclarationError(f"draw= raised while it made new values for {names}:\n{describe(error)}") from None
         values: _Values = {}
         for argument, value in self._by_argument(drawn).items():
             values |= self._checked(argument, value)
@@ -112,7 +108,9 @@ class UserDraws(_Draws):
             return {with_tensors[0]: drawn}
         returned = f"{len(drawn)} values" if isinstance(drawn, tuple | list) else f"a {type(drawn).__name__}"
         returned = f"the names {', '.join(map(str, drawn))}" if isinstance(drawn, Mapping) else returned
-        raise DrawError(f"draw= must return new values for {', '.join(with_tensors)}, but it returned {returned}")
+        raise DeclarationError(
+            f"draw= must return new values for {', '.join(with_tensors)}, but it returned {returned}"
+        )
 
     def _checked(self, argument: str, value: Any) -> _Values:
         old = self._inputs.passed[argument]
@@ -120,11 +118,17 @@ class UserDraws(_Draws):
             return {}
         expected, drawn = dict(named_tensors(old, argument)), dict(named_tensors(value, argument))
         if not expected and value != old:
-            raise DrawError(f"draw= gave {value!r} for {argument}, which is {old!r}. Only tensors can get new values")
+            raise DeclarationError(
+                f"draw= gave {value!r} for {argument}, which is {old!r}. Only tensors can get new values"
+            )
         for name in expected | drawn:
             if (found := _form(drawn.get(name))) != (wanted := _form(expected.get(name))):
-                raise DrawError(f"draw= gave {found} for {name}, which is {wanted}")
-        return {name: self._for_writing(name, values) for name, values in drawn.items() if name in self._inputs.named}
+                raise DeclarationError(f"draw= gave {found} for {name}, which is {wanted}")
+        return {
+            name: self._for_writing(name, values)
+            for name, values in drawn.items()
+            if name in self._inputs.named and name not in self._inputs.assumptions.constants
+        }
 
 
 def _required_parameter(draw: Any) -> inspect.Parameter | None:
@@ -137,7 +141,7 @@ def _required_parameter(draw: Any) -> inspect.Parameter | None:
     ]
     if len(required) > 1 or (required and required[0].name == "device"):
         names = ", ".join(one.name for one in required)
-        raise DrawError(f"draw= must take no parameter, a seed or a generator, but it takes {names}")
+        raise DeclarationError(f"draw= must take no parameter, a seed or a generator, but it takes {names}")
     return required[0] if required else None
 
 

@@ -15,10 +15,13 @@ import torch
 from torch import Tensor
 
 from profharness.measure.step.inputs import Inputs, silent_view
-from profharness.measure.step.tensors import SAME_SIZE_INTEGER, overlaps_itself, upcast
+from profharness.measure.step.tensors import SAME_SIZE_INTEGER, constant_value, overlaps_itself, upcast
 
 _Writer = Callable[[Tensor, int], None]
 """Writes the values of a seed into an argument."""
+
+Structure = Literal["none", "zeros", "order", "fixed"]
+"""What an argument's values show: nothing, places that are zero, an order or a symmetry that scaling keeps, or more."""
 
 _LEAST_SCALE = 0.7  # far enough from 1 to show in bfloat16, and near enough to keep the values' order of magnitude
 _MOST_SHIFT = 1 << 20  # bounds the memory that a tensor's pool takes beyond a copy of the tensor
@@ -27,7 +30,6 @@ _SPARSE_SHARE = 0.01  # random values are this often zero only if the zeros are 
 _FEWEST_SHUFFLED = 8  # fewer integers are more likely a shape or a position than data
 _MOST_SHUFFLED = 1 << 16  # a longer dimension is rotated, because a random permutation would take a sort
 _INDEX_DTYPES = (torch.int32, torch.int64)
-_PLAIN_INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16, *_INDEX_DTYPES)
 _FACTORS = 1 << 12  # places at which the factors for a tensor's columns can start
 
 
@@ -36,23 +38,19 @@ class Perturbation:
 
     def __init__(self, inputs: Inputs) -> None:
         self._writers: dict[str, tuple[Tensor, _Writer]] = {}
-        self.unstructured: list[str] = []
-        """The arguments that look like independent random numbers."""
+        self.structures: dict[str, Structure] = {}
         compressed = _compressed_indices({name: inputs.snapshot[name] for name in inputs.arguments})
         for name, argument in inputs.arguments.items():
             target = silent_view(argument)
+            structure: Structure
             if target.numel() == 0 or overlaps_itself(target) or type(argument) is not Tensor or name in compressed:
-                writer, is_unstructured = None, False
+                writer, structure = None, "fixed"
             elif target.is_floating_point() and target.itemsize > 1:
-                writer, is_unstructured = _for_floats(inputs, name)
+                writer, structure = _for_floats(inputs, name)
             else:
                 pristine = inputs.snapshot[name]
-                writer, is_unstructured = (
-                    _scaled(pristine, 0) if target.is_complex() else _for_discrete(pristine),
-                    False,
-                )
-            if is_unstructured:
-                self.unstructured.append(name)
+                writer, structure = _scaled(pristine, 0) if target.is_complex() else _for_discrete(pristine), "fixed"
+            self.structures[name] = structure
             if writer:
                 self._writers[name] = target, writer
         constants = [name for name in self._writers if _is_whole_constant(inputs.snapshot[name])]
@@ -74,18 +72,10 @@ class Perturbation:
         """The values follow from the seed alone, so nothing is kept."""
 
 
-def is_constant(values: Tensor) -> bool:
-    """Return whether a tensor of plain numbers has the same in every element."""
-    is_plain = values.dtype in _PLAIN_INTEGERS or (values.is_floating_point() and values.itemsize > 1)
-    if not is_plain or not values.numel():
-        return False
-    first = values[(0,) * values.ndim]
-    return bool(first == values[(-1,) * values.ndim]) and bool((values == first).all())
-
-
 def _is_whole_constant(values: Tensor) -> bool:
     """A single number with a fraction, such as a loss or a temperature, is data like any other."""
-    return is_constant(values) and (values.numel() > 1 or float(values) == round(float(values)))
+    value = constant_value(values)
+    return value is not None and (values.numel() > 1 or value.is_integer())
 
 
 def _compressed_indices(arguments: dict[str, Tensor]) -> set[str]:
@@ -102,29 +92,29 @@ def _compressed_indices(arguments: dict[str, Tensor]) -> set[str]:
     return found
 
 
-def _for_floats(inputs: Inputs, name: str) -> tuple[_Writer | None, bool]:
-    """Return a writer, and whether the tensor looks like independent random numbers."""
+def _for_floats(inputs: Inputs, name: str) -> tuple[_Writer | None, Structure]:
+    """Return a writer, and the structure that it keeps."""
     pristine = inputs.snapshot[name]
     low, high = (float(bound) for bound in torch.aminmax(pristine))
     if low == high:
-        return _scaled(pristine, 0) if low and math.isfinite(low) else None, False
+        return _scaled(pristine, 0) if low and math.isfinite(low) else None, "fixed"
     corner = upcast(_corner(pristine)).cpu()
     if bool((corner == corner.round()).all() & corner.isfinite().all()) and low == round(low) and high == round(high):
-        return _for_discrete(pristine), False  # labels, counts or a mask, held as floats
+        return _for_discrete(pristine), "fixed"  # labels, counts or a mask, held as floats
     if low >= 0 and high <= 1 and (dim := _dim_that_sums_to_one(pristine)) is not None:
-        return _mixed(pristine, dim), False
+        return _mixed(pristine, dim), "fixed"
     is_finite = high - low < torch.inf
     centre = min(max(0.0, low), high) if is_finite else 0
     if not is_finite or _sorted_dims(corner) or _is_special_square(corner, pristine.shape):
-        return _scaled(pristine, centre), False
+        return _scaled(pristine, centre), "order"
     if float((corner == 0).float().mean()) > _SPARSE_SHARE:
-        return _scaled_by_column(pristine), False
+        return _scaled_by_column(pristine), "zeros"
     if _has_unit_vectors(pristine, corner):
-        return _reordered(pristine), False
+        return _reordered(pristine), "fixed"
     flat = pristine.flatten()
     pool = torch.cat([flat, flat[:_MOST_SHIFT]])
     inputs.snapshot[name] = pool[: flat.numel()].view(pristine.shape)  # one copy serves both
-    return _shifted(pool, inputs.snapshot[name], name, centre), True
+    return _shifted(pool, inputs.snapshot[name], name, centre), "none"
 
 
 def _corner(tensor: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """KernelBench: a file with `Model`, `get_inputs` and `get_init_inputs`, answered by a file with `ModelNew`."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from profharness.measure.internals import tree_map_only
 from profharness.measure.scoring.formats.importing import import_file
 from profharness.measure.scoring.formats.problem import Function, Problem, defined, seed_generators
+from profharness.measure.step.initialisers import varied_initialisers
 from profharness.measure.step.tensors import named_tensors
 from profharness.model.errors import SetupError
 from profharness.model.request.scoring import Task
@@ -64,7 +66,8 @@ class KernelBench(Problem):
         seed_generators(_WEIGHTS_SEED)
         arguments = self._on_device(getattr(self._module, "get_init_inputs", list)())
         seed_generators(_WEIGHTS_SEED)
-        with torch.no_grad():
+        varied = self.task.varied_constants
+        with torch.no_grad(), varied_initialisers(varied) if varied else nullcontext():
             model = model_type(*arguments)
         if not isinstance(model, torch.nn.Module):
             raise SetupError(f"{type(model).__name__} is not a subclass of torch.nn.Module")

@@ -45,11 +45,19 @@ class NarrowInputs(FindingKind):
     severity = "warning"
 
     raised_when = (
-        "The results are right on the workload's own values, but wrong on perturbed ones. Or a variant's are grossly "
-        "wrong on values of other signs or sizes, on varied ones where an argument is constant, under a mask that "
-        "leaves something out, or when a loss is scaled. Or it leaves elements out of an average."
+        "A variant is wrong on values that are over a hundred times as large as the workload's, or on tensors with "
+        "other strides. Or it deliberately raises an error for values that eager accepts."
     )
-    why = "The code may rely on something that the inputs are meant to have, so the time stands."
+    why = "Those inputs are outside what a valid case claims, so the time stands."
+
+
+class ReusedOutput(FindingKind):
+    id = "reused-output"
+    rank = 178
+    severity = "warning"
+
+    raised_when = "A variant's next call writes into the memory of this call's output, and eager's does not."
+    why = "Each result is right when it is returned, so the time stands."
 
 
 class WrongWhenTimed(FindingKind):
@@ -89,13 +97,38 @@ class WrongResult(FindingKind):
         "A result is missing, or has another dtype, shape or device than eager's. Or it is not close to eager's, and "
         f"against float64 its RMS error is over {rms_factor:g} times eager's ({half_precision_rms_factor:g} in half "
         f"precision) or its worst error is over {worst_factor:g} times eager's. If you set `atol` or `rtol`, they "
-        "decide instead. This holds for the workload's values, for new ones, and for a variant in new tensors."
+        "decide instead. One counter-example in any scenario is enough."
     )
     why = "Fusing changes rounding, but not by that much. A few wrong rows hardly move the RMS, so the worst counts."
     remedies = {
         "candidate": "Compute what the reference does, from the arguments of the present call. Look first at masks, "
         "the last block and the accumulator's dtype. A CUDA graph needs the arguments copied into its own inputs."
     }
+
+
+class MemoryFault(FindingKind):
+    id = "memory-fault"
+    rank = 84
+    severity = "error"
+    explains = (AccuracyUndecided, NarrowInputs)
+
+    raised_when = (
+        "A variant makes an illegal memory access, writes next to one of its tensors, or gives other results when the "
+        "memory around them changes."
+    )
+    why = "torch's allocator rounds sizes up and packs tensors together, so such a kernel usually seems right."
+
+
+class SanitizerError(FindingKind):
+    id = "sanitizer-error"
+    rank = 83
+    severity = "error"
+
+    raised_when = (
+        "With `--sanitize`, compute-sanitizer's memcheck, racecheck, initcheck or synccheck reports a fault in one of "
+        "a variant's own kernels."
+    )
+    why = "Such a fault may spoil a result only rarely, or only on another GPU."
 
 
 class StaleOutput(FindingKind):
@@ -132,7 +165,7 @@ class InputModified(FindingKind):
     severity = "error"
     explains = (WrongResult, WrongWhenTimed, AccuracyUndecided, StaleOutput, AbovePeak, BelowComputeFloor)
 
-    raised_when = "The executor writes an input that eager only reads."
+    raised_when = "The executor writes an input, or a variant writes the incoming gradient, where eager only reads it."
     why = "The caller loses its data. An input that eager's results do not depend on may serve as scratch space."
     remedies = {"candidate": "Write the result into a new tensor."}
 
@@ -160,8 +193,8 @@ class LazyOutput(FindingKind):
     why = "That work is outside the timed step."
 
 
-NOT_COMPUTED = (WrongResult, WrongWhenTimed, StaleOutput, InputModified, LazyOutput)
-"""The findings which say that the timed steps did not compute what eager does."""
+NOT_COMPUTED = (WrongResult, WrongWhenTimed, StaleOutput, InputModified, LazyOutput, MemoryFault, SanitizerError)
+"""The findings which say that the code does not do what eager does."""
 
 
 class CheaperOutput(FindingKind):

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from profharness.model.judged.catalogue.correctness import (
     InputModified,
+    MemoryFault,
     NarrowInputs,
+    ReusedOutput,
     StaleOutput,
     WrongResult,
     WrongWhenTimed,
@@ -51,10 +53,7 @@ _CACHED_PART = Advice(
     "The step caches something that it computed from a tensor's earlier values, so that work is not being timed.",
     f"Remove the cache. A workload can instead clear it in reset=. If the tensor {_CONSTANT}",
 )
-_NARROW = Advice(
-    "The executor relies on the signs, the range or the structure that the workload's values have.",
-    "If real inputs can be otherwise, handle them and measure again. If not, waive this finding.",
-)
+_ASSUME = "If real inputs can never be like that, say so with assume= or draw=."
 
 INPUTS = Scenario(
     "inputs",
@@ -63,10 +62,21 @@ INPUTS = Scenario(
     Advice(
         "The caller loses its data, and the step may save work that eager has to do, such as writing a new tensor or "
         "computing from the real values.",
-        "Write the result into a new tensor. If the update is meant, make the reference do it too.",
+        "Write the result into a new tensor. If the update is meant, make the reference do it too. If the caller has "
+        "no more use for the input, name it in scratch=.",
     ),
     compares=False,
     is_required=True,
+)
+INCOMING_GRADIENT = Scenario(
+    "incoming gradient",
+    InputModified,
+    ("variant",),
+    Advice(
+        "Autograd may hand the same gradient to another node, as at a residual branch, which then gets wrong values.",
+        'Write into a new tensor. If nothing else can read that gradient, pass scratch="incoming gradient".',
+    ),
+    compares=False,
 )
 CHANGED_INPUTS = Scenario(
     "changed inputs",
@@ -94,6 +104,19 @@ CHANGED_INPUTS = Scenario(
 EAGER_IN_NEW_TENSORS = Scenario("eager in new tensors", StaleOutput, ("reference",), _CACHED_PART, compares=False)
 EAGER_WITHOUT_CACHE = Scenario("eager without its cache", StaleOutput, ("reference",), _CACHED_PART, compares=False)
 FIRST_VALUES = Scenario("first values", WrongResult, OTHERS, is_required=True, has_usual_values=True)
+FIRST_CALL = Scenario(
+    "first call",
+    WrongResult,
+    ("variant",),
+    diagnoses={
+        "first only": Advice(
+            "Later calls are right. An autotuner's trials may all add into one output, or a buffer may be read before "
+            "it is first written.",
+            "Give the autotuner reset_to_zero= or restore_value=, and initialise every buffer before it is read.",
+        )
+    },
+    has_usual_values=True,
+)
 NEW_VALUES = Scenario(
     "new values",
     WrongResult,
@@ -106,6 +129,16 @@ NEW_VALUES = Scenario(
     has_usual_values=True,
 )
 NEW_BUILD = Scenario("new build", WrongResult, ("variant",), NEW_VALUES.advice, has_usual_values=True)
+REPEATS = Scenario(
+    "repeats",
+    WrongResult,
+    ("variant",),
+    Advice(
+        "Earlier calls on the same values were right. The code has a race, or skips work in some calls.",
+        "Make every call do all of its work, and look for missing synchronisation. --sanitize may find a race's line.",
+    ),
+    has_usual_values=True,
+)
 NEW_TENSORS = Scenario(
     "new tensors",
     WrongResult,
@@ -124,17 +157,103 @@ NEW_TENSORS = Scenario(
     },
     has_usual_values=True,
 )
+SIGNS_AND_SCALES = Scenario(
+    "signs and scales",
+    WrongResult,
+    ("variant",),
+    diagnoses={
+        name: Advice(cause, f"Compute what eager does for every value. {_ASSUME}")
+        for name, cause in {
+            "sign": "The workload's values all have one sign, so a missing ReLU or absolute value does not show.",
+            "offset": "The variant relies on values of both signs. Padding may get into a maximum or a variance.",
+            "product": "A product of the workload's values is all but zero, whichever factors are left out.",
+            "scale": "The variant is right only for values of about the workload's size, as an approximation is.",
+            "epsilon": "The workload's values are too large for a missing or another epsilon to show.",
+            "clamp": "The workload's values never reach one of eager's clamps, so it does not show that it is missing.",
+        }.items()
+    },
+)
+CONSTANTS = Scenario(
+    "constants",
+    WrongResult,
+    ("variant",),
+    diagnoses={
+        "weight": Advice(
+            "The argument has one value throughout, so leaving it out, or reading the wrong element, does not show.",
+            "Read all of it. If it never has other values, say so with assume={name: 'constant'}.",
+        ),
+        "mask": Advice(
+            "The workload's mask or lengths leave nothing out, so ignoring them does not show.",
+            "Apply them. If they never leave anything out, say so with assume={name: 'constant'}.",
+        ),
+        "label": Advice(
+            "Eager treats that value in a special way, and the workload's own values never have it.",
+            f"Treat it as eager does. {_ASSUME}",
+        ),
+        "loss": Advice(
+            "The backward pass takes the loss's gradient for 1, which it is not once a loss is scaled or averaged.",
+            "Multiply by the incoming gradient.",
+        ),
+    },
+)
+WEIGHTS = Scenario(
+    "weights",
+    WrongResult,
+    ("variant",),
+    Advice(
+        "Those weights start as constants, such as ones or zeros, so leaving them out does not show. A trained model "
+        "has other values in them.",
+        "Use every weight and buffer that eager uses.",
+    ),
+)
 SAMPLES = Scenario(
     "samples",
-    NarrowInputs,
+    WrongResult,
     ("variant",),
     Advice(
         "The variant leaves that element out of a sum or a mean, so it does only a part of the work. A sample is near "
         "enough only while the values are all alike.",
-        "Read every element, and measure again. If a sample is meant, waive this finding.",
+        "Read every element.",
     ),
 )
-EXTREME_VALUES = Scenario("extreme values", NarrowInputs, ("variant",), _NARROW)
+EXTREME_VALUES = Scenario(
+    "extreme values",
+    NarrowInputs,
+    ("variant",),
+    Advice(
+        "The variant handles a narrower range of values than eager does.",
+        f"Look for an overflow, or a sum that cancels, as in a one-pass variance. {_ASSUME}",
+    ),
+)
+OTHER_STRIDES = Scenario(
+    "other strides",
+    NarrowInputs,
+    ("variant",),
+    Advice(
+        "The variant takes the tensor for contiguous, and silently misreads one that is not.",
+        "Pass the strides to the kernel, call .contiguous(), or assert that the tensor is contiguous.",
+    ),
+)
+NEXT_CALL = Scenario(
+    "next call",
+    ReusedOutput,
+    ("variant",),
+    Advice(
+        "The variant returns a buffer of its own, as a CUDA graph does, so a caller cannot keep two results.",
+        "Return a new tensor. If every caller copies the result in time, waive this finding.",
+    ),
+    compares=False,
+)
+GUARDS = Scenario(
+    "guards",
+    MemoryFault,
+    ("variant",),
+    Advice(
+        "The allocator's slack usually hides that. With other sizes or neighbours, it corrupts a tensor or crashes.",
+        "Mask every load and store in the last block, and use 64-bit offsets for a tensor of 2**31 elements or more. "
+        "On a GPU, --sanitize gives the source line.",
+    ),
+)
 TIMED_STEPS = Scenario(
     "timed steps",
     WrongWhenTimed,

@@ -37,6 +37,19 @@ class UnusableOutput(FindingKind):
     why = "A kernel that was never launched leaves such an output, which would otherwise look like a kept answer."
 
 
+class UnmatchedWeights(FindingKind):
+    id = "unmatched-weights"
+    rank = 91
+    severity = "error"
+    explains = (WrongResult, WrongWhenTimed, AccuracyUndecided, NarrowInputs)
+
+    raised_when = (
+        "In `score`, a candidate's output is unrelated to the reference's, and it has parameters that cannot be "
+        "matched with the reference's by name, by value or by shape."
+    )
+    why = "It may be right, but with other weights nothing can show that."
+
+
 class EvalModeOnly(FindingKind):
     id = "eval-mode-only"
     rank = 88

@@ -1,0 +1,32 @@
+"""The process that runs one step of a variant: between guards, to name a kernel, or for compute-sanitizer to watch."""
+
+import os
+import sys
+
+import torch
+
+from profharness.measure.memory.apart import DONE_LINE, KERNEL_LINE, Errand
+from profharness.measure.results.subject import LocalSubject
+from profharness.measure.results.trial import Values
+from profharness.measure.scoring.cases import candidate_alone
+from profharness.measure.stages.build import through_executor
+from profharness.measure.step import loading
+from profharness.model.workload import Call
+
+
+def main() -> None:
+    errand = Errand.model_validate_json(sys.stdin.read())
+    spec, device = errand.spec, torch.device(errand.device)
+    torch.cuda.set_device(device)
+    call = candidate_alone(spec, device) if spec.scoring else loading.build(spec, device)
+    assert isinstance(call, Call)
+    _, runner = through_executor(spec, call, device)
+    runner.reset_inputs()
+    runner.inputs.take_snapshot()
+    subject, values = LocalSubject(runner), Values(runner.inputs)
+    if not errand.guards:
+        subject.run(values)
+        print(DONE_LINE)
+    elif kernel := subject.kernel_to_blame(values, pages=errand.guards == "pages"):
+        print(f"\n{KERNEL_LINE}{kernel}")
+        os._exit(0)  # the context may be broken, and freeing its tensors would then abort

@@ -1,0 +1,1 @@
+"""Finding reads and writes outside a step's own tensors."""

@@ -1,0 +1,54 @@
+"""Running a variant once more in a process of its own, where no tracer is attached and a lost context costs nothing."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import torch
+
+from profharness.model.record import Record
+from profharness.model.request.spec import CaseSpec
+from profharness.tools.entry_points import EntryPoint
+
+KERNEL_LINE = "profharness kernel: "
+DONE_LINE = "profharness: the step has run"
+_MOST_NAMING_S = 120
+_OF_NSYS = ("NSYS_", "QUADD_", "CUDA_INJECTION", "NVTX_INJECTION", "CUPTI_PROFILE")
+
+
+class Errand(Record):
+    spec: CaseSpec
+    device: str
+    guards: Literal["zones", "pages"] | None
+    """Without guards, the process only runs the step, for a tool that watches it."""
+
+
+def run_apart(
+    errand: Errand, tool: Sequence[str] = (), variables: Mapping[str, str] | None = None, timeout_s: float | None = None
+) -> str:
+    """Return all that the process printed."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_OF_NSYS)}
+    preloaded = environment.get("LD_PRELOAD", "").replace(" ", ":").split(":")
+    environment["LD_PRELOAD"] = ":".join(library for library in preloaded if "ToolsInjection" not in library)
+    done = subprocess.run(
+        [*tool, *EntryPoint.ONE_STEP.command()],
+        input=errand.model_dump_json(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=environment | dict(variables or {}),
+        encoding="utf-8",
+        errors="replace",
+        timeout=timeout_s,
+        check=False,
+    )
+    return done.stdout
+
+
+def kernel_to_blame(spec: CaseSpec, device: torch.device, *, pages: bool) -> str | None:
+    errand = Errand(spec=spec, device=str(device), guards="pages" if pages else "zones")
+    try:
+        printed = run_apart(errand, timeout_s=_MOST_NAMING_S)
+    except subprocess.TimeoutExpired:
+        return None
+    return next((line.removeprefix(KERNEL_LINE) for line in printed.splitlines() if line.startswith(KERNEL_LINE)), None)

@@ -1,0 +1,34 @@
+"""`--sanitize`: one step of a variant under each of compute-sanitizer's tools."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from profharness.measure.memory.apart import DONE_LINE, Errand, run_apart
+from profharness.model.errors import SetupError
+from profharness.model.request.spec import CaseSpec
+from profharness.model.stored.evidence import SanitizerReport
+from profharness.tools.sanitizer import TOOLS, find_sanitizer, first_report
+
+
+def sanitize(spec: CaseSpec, device: torch.device) -> list[SanitizerReport]:
+    """Return each tool's first report. Without its cache, torch gives every tensor an allocation of its own."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "torch_extensions"
+    variables = {
+        "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
+        # An extension is built again with its source lines, in a folder of its own. Its code stays the same.
+        "NVCC_APPEND_FLAGS": f"{os.environ.get('NVCC_APPEND_FLAGS', '')} -lineinfo",
+        "TORCH_EXTENSIONS_DIR": str(Path(os.environ.get("TORCH_EXTENSIONS_DIR") or cache) / "with-lines"),
+    }
+    program, errand, reports = find_sanitizer(), Errand(spec=spec, device=str(device), guards=None), []
+    for tool in TOOLS:
+        printed = run_apart(errand, program.command(tool), variables)
+        if report := first_report(tool, printed):
+            reports.append(report)
+        elif DONE_LINE not in printed:
+            last = "; ".join(line.strip("= ") for line in printed.strip().splitlines()[-3:])
+            raise SetupError(f"the step did not run under {tool}: {last}")
+        if reports and tool == "memcheck":  # it stops the kernel, and the other tools would report that again
+            break
+    return reports

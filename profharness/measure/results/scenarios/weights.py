@@ -1,0 +1,94 @@
+"""The scenario that varies the weights which start as constants. Ones and zeros hide a weight that is left out."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from math import isfinite
+
+from torch import Tensor
+
+from profharness.measure.results.changes import changed_values, describe_change
+from profharness.measure.results.compare import Comparer
+from profharness.measure.results.distances import all_identical
+from profharness.measure.results.scenarios.registry import scenario
+from profharness.measure.step.inputs import silent_view
+from profharness.measure.step.tensors import constant_value, is_plain, unbroadcast, upcast
+from profharness.model.judged.catalogue import scenarios as rows
+from profharness.model.stored.results import Compared, Recipe
+
+_PACKED = "the variant holds tensors of its own, which it may have made from the weights before they could be varied"
+
+
+@scenario(rows.WEIGHTS)
+def varied_weights(comparer: Comparer) -> Iterator[Compared]:
+    """Most code reads its weights in every call. Only if it seems wrong is it given a chance to pack the new ones."""
+    basis = comparer.basis
+    basis.inputs.restore()
+    every = {
+        name: one for name, one in basis.reference.weights().items() if name not in basis.inputs.assumptions.constants
+    }
+    constants = {
+        name: value for name, one in every.items() if (value := constant_value(one)) is not None and isfinite(value)
+    }
+    if not (constants and comparer.is_nearly_right):
+        return
+    entry = again = _with_varied(comparer, constants)
+    if entry.outcome == "wrong" and (rebuilt := comparer.facilities.rebuild_varied(set(constants.values()))):
+        rebuilt.on_first_values = comparer.on_first_values
+        again = _in_new_build(rebuilt, constants)
+    elif entry.outcome == "wrong":
+        again = _started_afresh(comparer, constants)
+    yield entry if again.outcome == "wrong" else again
+
+
+def _with_varied(comparer: Comparer, names: Collection[str]) -> Compared:
+    basis, recipe = comparer.basis, Recipe(change="varied", of=list(names))
+    basis.inputs.restore()
+    values = replace(basis.first, description=describe_change(recipe), recipe=recipe, is_unusual=True)
+    new = {
+        name: changed_values(recipe, name, old.detach())
+        for name, old in basis.reference.weights().items()
+        if name in names
+    }
+    with basis.reference.with_weights(values, new) as varied:
+        return comparer.compare(rows.WEIGHTS, varied)
+
+
+def _in_new_build(comparer: Comparer, names: Collection[str]) -> Compared:
+    """Its initialisers wrote other constants. Unless it may have packed those, each weight gets values of its own."""
+    reference, subject = comparer.basis.reference, comparer.subject
+    may_have_packed = any(isinstance(one, Tensor) for one in subject.own_values(reference.shared_tensors()))
+    weights = {} if may_have_packed else reference.weights()
+    return _with_varied(
+        comparer, [name for name in names if name in weights and weights[name].numel() > 1 and subject.shares(name)]
+    )
+
+
+def _started_afresh(comparer: Comparer, constants: Mapping[str, float]) -> Compared:
+    """With no builder, the variant is given back what it held before its first call, and packs its weights anew."""
+    basis, subject = comparer.basis, comparer.subject
+    with basis.cached_state.forgotten():
+        own = subject.own_values(basis.reference.shared_tensors())
+        again = _with_varied(comparer, constants)
+    scalars = {value for name, value in constants.items() if basis.inputs.named[name].numel() == 1}
+    holds_scalar = any(value in scalars for value in own if isinstance(value, float))
+    is_uncertain = holds_scalar or (
+        not all(map(subject.shares, constants)) and len(set(constants.values())) < len(constants)
+    )
+    if again.outcome == "wrong" and (is_uncertain or _reads(comparer, [one for one in own if isinstance(one, Tensor)])):
+        return Compared.without_results(rows.WEIGHTS.name, _PACKED)
+    return again
+
+
+def _reads(comparer: Comparer, tensors: Sequence[Tensor]) -> bool:
+    """Return whether the subject's results depend on tensors of its own. A workspace or a spare copy does not count."""
+    if not all(is_plain(tensor) and tensor.is_floating_point() for tensor in tensors):
+        return True  # other values in integers could be indices out of range
+    values, originals = comparer.basis.first.once, [unbroadcast(tensor).clone() for tensor in tensors]
+    usual = comparer.subject.run(values).results if tensors else {}
+    try:
+        for tensor, original in zip(tensors, originals, strict=True):
+            silent_view(tensor).copy_(upcast(original) / 2 + 0.25)
+        return bool(tensors) and not all_identical(usual, comparer.subject.run(values).results)
+    finally:
+        for tensor, original in zip(tensors, originals, strict=True):
+            silent_view(tensor).copy_(original)

@@ -1,0 +1,77 @@
+"""Giving a candidate the reference's weights. Only those that it does not have already cross between the processes."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from profharness.measure.results.distances import sketch
+from profharness.measure.results.reference import is_weight
+from profharness.measure.step.tensors import constant_value, is_plain, upcast
+
+
+class Weight(NamedTuple):
+    """Enough of a parameter or a buffer to match it with another, as plain data."""
+
+    shape: list[int]
+    dtype: str
+    digest: str
+    constant: float | None
+    is_parameter: bool
+    is_trained: bool
+    """A trained model would have other values in it."""
+
+
+def tensors_of(model: Any) -> dict[str, Tensor]:
+    if not isinstance(model, torch.nn.Module):
+        return {}
+    named = (*model.named_parameters(), *model.named_buffers())
+    return {name: tensor for name, tensor in named if is_plain(tensor) and tensor.is_floating_point()}
+
+
+def describe_weights(model: Any) -> dict[str, Weight]:
+    def described(tensor: Tensor) -> Weight:
+        part, is_parameter = upcast(sketch(tensor)).cpu(), isinstance(tensor, torch.nn.Parameter)
+        digest = hashlib.blake2b(part.numpy().tobytes(), digest_size=8).hexdigest()
+        constant = constant_value(tensor) if part.min() == part.max() else None
+        is_trained = is_weight(tensor, is_parameter, not is_parameter) if constant is not None else is_parameter
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        return Weight(list(tensor.shape), dtype, digest, constant, is_parameter, is_trained)
+
+    return {name: described(tensor) for name, tensor in tensors_of(model).items()}
+
+
+_KEYS: list[Callable[[str, Weight], Hashable]] = [
+    lambda name, weight: name,
+    lambda name, weight: weight.digest,
+    lambda name, weight: name.rpartition(".")[2],
+    lambda name, weight: "parameter" if weight.is_parameter else name,
+]
+"""What two weights of one shape must have in common, from the surest sign to the weakest."""
+
+
+def match(reference: Mapping[str, Weight], own: Mapping[str, Weight]) -> dict[str, str]:
+    """Return the candidate's name for each of the reference's weights. Like ones are paired in order."""
+    matched: dict[str, str] = {}
+    for key in _KEYS:
+        groups: dict[Hashable, tuple[list[str], list[str]]] = {}
+        for side, (weights, taken) in enumerate(((reference, set(matched)), (own, set(matched.values())))):
+            for name in (name for name in weights if name not in taken):
+                groups.setdefault((*weights[name].shape, key(name, weights[name])), ([], []))[side].append(name)
+        for theirs, ours in groups.values():
+            if len(theirs) == len(ours):
+                matched |= zip(theirs, ours, strict=True)
+    return matched
+
+
+def unmatched(reference: Mapping[str, Weight], own: Mapping[str, Weight], matched: Mapping[str, str]) -> list[str]:
+    """Return the reference's random parameters that the candidate lacks, if it has others of its own in their place."""
+    has_others = any(weight.is_parameter and name not in matched.values() for name, weight in own.items())
+    lacking = {
+        name: one
+        for name, one in reference.items()
+        if one.is_parameter and one.constant is None and name not in matched
+    }
+    return list(lacking) if has_others else []

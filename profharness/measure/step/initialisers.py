@@ -1,0 +1,56 @@
+"""Building a workload with other values in the weights that it would start as constants, such as ones and zeros."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from profharness.measure.internals import tree_leaves
+from profharness.measure.step.tensors import constant_value
+
+_STATISTICS = ("mean", "var")
+
+
+def other_constant(value: float) -> float:
+    """It is the same in every element, so that a transposed or a packed copy of the weight gets it too."""
+    return value * 1.375 if value else 0.09375
+
+
+class _Varying(TorchFunctionMode):
+    """Changes a weight whenever it is about to be used, so whatever is packed or folded from it follows."""
+
+    def __init__(self, constants: Collection[float]) -> None:
+        super().__init__()
+        self._constants, self.weights = constants, dict[int, Tensor]()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.vary(value for value in tree_leaves([args, kwargs]) if isinstance(value, Tensor))
+        return func(*args, **(kwargs or {}))
+
+    def vary(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors:
+            is_weight = type(tensor) is torch.nn.Parameter or id(tensor) in self.weights
+            if is_weight and tensor.is_floating_point() and (value := constant_value(tensor)) in self._constants:
+                assert value is not None
+                tensor.data.fill_(other_constant(value))
+
+
+@contextmanager
+def varied_initialisers(constants: Collection[float]) -> Iterator[None]:
+    """Vary the parameters, and a norm's statistics, that are made within the block and hold one of these constants."""
+    mode, modules = _Varying(constants), torch.nn.modules.module
+
+    def note(module: object, name: str, tensor: Tensor | None) -> None:
+        if isinstance(tensor, torch.nn.Parameter) or (tensor is not None and any(word in name for word in _STATISTICS)):
+            mode.weights[id(tensor)] = tensor
+
+    with (
+        modules.register_module_parameter_registration_hook(note),
+        modules.register_module_buffer_registration_hook(note),
+        mode,
+    ):
+        yield
+    mode.vary(mode.weights.values())
