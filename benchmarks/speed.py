@@ -1,8 +1,8 @@
 """What a validated case costs and how well it repeats, beside do_bench and nsys by hand. Needs a GPU.
 
-python benchmarks/speed.py [--large] [--processes N]
+python benchmarks/speed.py [--large] [--processes N] [--variant]
 
-With --processes, only the repeatability is measured.
+With --processes, only the repeatability is measured. With --variant, only what the case of a hand-written kernel costs.
 """
 
 import argparse
@@ -26,11 +26,17 @@ TINY_US = 25  # below this, the gaps between kernels differ too much between pro
 
 
 @ph.workload(executors="eager")
-def silu_mul(device, rows=1, columns=1, fixed=False):
+def silu_mul(device, rows=1, columns=1, fixed=False, by_hand=False):
     from profharness import workloads
 
     call = workloads.silu_mul(device, rows, columns)
-    return ph.Call(call.fn, *call.args, fixed_inputs=fixed)
+    return ph.Call(call.fn, *call.args, fixed_inputs=fixed, variants={"in-place": in_place} if by_hand else {})
+
+
+def in_place(gate, up):
+    from torch.nn.functional import silu
+
+    return silu(gate).mul_(up)
 
 
 def peer(sizes):
@@ -53,9 +59,9 @@ def peer_command(sizes):
     return [sys.executable, __file__, "--peer", json.dumps(sizes)]
 
 
-def sweep(folder, grid, order=1, fixed=False, processes=1):
+def sweep(folder, grid, order=1, fixed=False, processes=1, by_hand=False):
     """Return the cases in the grid's order, and the seconds for each, start-up aside."""
-    params = {"rows": grid[0][::order], "columns": grid[1][::order], "fixed": [fixed]}
+    params = {"rows": grid[0][::order], "columns": grid[1][::order], "fixed": [fixed], "by_hand": [by_hand]}
     start = time.perf_counter()
     cases = ph.profile(__file__, params=params, processes=processes, output=folder).cases[::order]
     seconds, workers = time.perf_counter() - start, ph.load(folder).run.workers
@@ -95,6 +101,11 @@ def report_repeatability(folder, sweeps):
     print(f"Between two sweeps, the interval of a case's ratio includes 1 in {same.sum()} of {len(same)} pairs")
 
 
+def cost_of_a_variant(folder, grid):
+    alone_s, each_s = (sweep(folder / str(by_hand), grid, by_hand=by_hand)[1] for by_hand in (False, True))
+    print(f"Eager's case costs {alone_s:.3f} s, and a variant's {2 * each_s - alone_s:.3f} s.")
+
+
 def main(folder, grid, processes):
     if processes:
         runs = (sweep(folder / str(index), grid, order, processes=processes) for index, order in enumerate(ORDERS))
@@ -120,6 +131,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", action="store_true")
     parser.add_argument("--processes", type=int)
+    parser.add_argument("--variant", action="store_true")
     parser.add_argument("--keep", type=Path, help="a new folder for the runs")
     parser.add_argument("--peer", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -127,4 +139,5 @@ if __name__ == "__main__":
         peer(options.peer)
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            main(options.keep or Path(scratch), LARGE if options.large else SMALL, options.processes)
+            folder, grid = options.keep or Path(scratch), LARGE if options.large else SMALL
+            cost_of_a_variant(folder, grid) if options.variant else main(folder, grid, options.processes)

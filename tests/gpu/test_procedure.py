@@ -70,4 +70,7 @@ def test_unusual_values_find_a_shortcut_and_trip_no_assertion(device, shortcut):
     x, y = torch.rand(2, 1024, 1024, device=device, dtype=torch.bfloat16)
     mask, index = torch.ones_like(x, dtype=torch.bool), torch.zeros(64, dtype=torch.long, device=device)
     result = ph.versus(fn, lambda *args: fn(*args, shortcut), x, y, mask, index, atol=0.02)
-    assert (result.is_right, result.candidate.checks["narrow-inputs"]) == (True, "found" if shortcut else "passed")
+    assert (result.is_right, result.candidate.checks["wrong-result"]) == (
+        not shortcut,
+        "found" if shortcut else "passed",
+    )

@@ -1,4 +1,4 @@
-"""A variant that is right only for the builder's values is warned of, and its honest twin is not."""
+"""A variant that is right only for the builder's values is wrong, and its honest twin is not."""
 
 import pytest
 import torch
@@ -77,19 +77,19 @@ def findings(build, **options):
     torch.manual_seed(0)
     reference, variant, *args = build()
     case = measured(ph.Call(reference, *args, variants={"mine": variant}, **options), "mine")
-    assert case.verdict == "valid"
+    assert case.verdict != "unknown"
     return [finding for finding in case.findings if finding.id in result_findings(case)]
 
 
 @pytest.mark.parametrize("name", SHORTCUTS)
-def test_an_ignored_mask_or_clamp_is_warned_of(name):
-    assert [(found.id, found.severity) for found in findings(SHORTCUTS[name])] == [("narrow-inputs", "warning")]
+def test_an_ignored_mask_or_clamp_is_wrong(name):
+    assert [(found.id, found.severity) for found in findings(SHORTCUTS[name])] == [("wrong-result", "error")]
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_the_mean_of_a_sample_is_warned_of(name):
+def test_the_mean_of_a_sample_is_wrong(name):
     (found,) = findings(SAMPLES[name], atol=0.1, rtol=0.1)
-    assert (found.id, found.severity) == ("narrow-inputs", "warning")
+    assert (found.id, found.severity) == ("wrong-result", "error")
 
 
 @pytest.mark.parametrize("name", HONEST)
@@ -102,7 +102,7 @@ def test_constant_indices_never_reach_an_operator_out_of_range():
 
     def fn(x, index, drop):
         try:
-            return x + x[index] + x[drop.sum()]
+            return x + x[index] + x[drop.sum()[None]]
         except IndexError as error:
             refusals.add(type(error))
             raise

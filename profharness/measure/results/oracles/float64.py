@@ -25,6 +25,8 @@ _NUDGES, _NUDGES_FOR_TIES = 3, 12  # each breaks a given tie the other way about
 # shown to be rounding. The next coarser number format is at least 8 times further off.
 _RMS_FACTOR, _WORST_FACTOR = 3.0, 5.0
 _BEYOND_NOISE = 10
+_AS_FAR_AS_ZEROS = 0.9
+_FAR_FROM_FLOAT64 = "eager's own are far from those of a float64 run, as when an eigenvector has the other sign"
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,18 @@ class Float64:
                 other = pair.nudged(seed)
                 found |= {name: _at_its_worst(found[name], other[name], exact[name]) for name in wrong}
         for name, one in found.items():
-            if _is_excused(pair, name, one):
-                self._accept(pair, name, "float64", float64=one)
-            else:
+            if not _is_excused(pair, name, one):
                 self._reject(pair, name, float64=one)
+            elif name.role == "output" and _excuses_anything(one, expected[name], exact[name]):
+                pair.decide(name, "undecided", "float64", obstacle="chaotic", remark=_FAR_FROM_FLOAT64)
+            else:
+                self._accept(pair, name, "float64", float64=one)
+
+
+def _excuses_anything(found: Float64Errors, expected: Tensor, exact: Tensor) -> bool:
+    """Return whether a result is no nearer to float64 than zeros are. One that is truly zero is all rounding."""
+    size = magnitude(exact)
+    return exact.numel() >= _FEW_ELEMENTS and found.own.rms > _AS_FAR_AS_ZEROS * size and 2 * size > magnitude(expected)
 
 
 def _is_excused(pair: Pair, name: ResultName, found: Float64Errors) -> bool:

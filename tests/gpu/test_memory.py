@@ -1,0 +1,47 @@
+"""Guard pages, compute-sanitizer and very large results, on a GPU."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+import profharness as ph
+
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:the measurement is valid")]
+WORKLOADS = Path(__file__).with_name("memory_workloads.py")
+
+
+def deciding(result):
+    return {
+        case.params["fault"]: " ".join(f"{found.id}: {found.evidence}" for found in case.findings if found.decides)
+        for case in result.cases
+        if not case.is_reference
+    }
+
+
+def test_a_guard_page_names_the_kernel_and_the_run_goes_on(tmp_path):
+    result = ph.profile(WORKLOADS, params={"fault": ["racecheck", "memcheck", "none"]}, output=tmp_path / "run")
+    assert [case.verdict for case in result.cases] == ["valid"] * 3 + ["invalid"] + ["valid"] * 2
+    assert deciding(result)["memcheck"].startswith("memory-fault: Between guard pages, the kernel negate reads or")
+    assert ph.validate(result.path, waive={"memory-fault": "known"}).cases[3].verdict == "failed"
+
+
+@pytest.mark.slow
+def test_each_of_the_sanitizers_tools_gives_the_source_line(tmp_path):
+    found = deciding(ph.profile(WORKLOADS, sanitize=True, jobs=5, output=tmp_path / "run"))
+    assert found.pop("none") == ""
+    assert ":8 reads or writes outside" in found.pop("memcheck")
+    for (tool, told), lines in zip(found.items(), [(6, 9), (10,), (11,)], strict=True):
+        assert told.startswith(f"sanitizer-error: {tool} reports this in the kernel negate, at ")
+        assert any(f":{line}:" in told for line in lines)
+
+
+def test_a_wrong_tail_is_found_in_a_result_of_over_2_gib():
+    def wraps(x):
+        result = -x
+        result[2**31 :] = 0
+        return result
+
+    result = ph.versus(torch.neg, wraps, torch.randint(1, 100, (2**31 + 4096,), dtype=torch.int8, device="cuda"))
+    assert result.is_right is False
+    assert "elements 2147483648 to 2147487743" in repr(result)

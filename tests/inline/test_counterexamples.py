@@ -1,0 +1,122 @@
+"""A wrong result says where it is wrong, and how to get its inputs."""
+
+import copy
+import ctypes
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import profharness
+import profharness as ph
+from profharness.checks.rules.patterns import describe_where
+from profharness.measure.results.distances import where
+from support.in_process import measured, result_findings
+
+
+def case_of(reference, variant, *args, **options):
+    return measured(ph.Call(reference, *args, variants={"mine": variant}, **options), "mine")
+
+
+@pytest.mark.parametrize(
+    ("part", "words"),
+    [
+        ((..., slice(960, None)), ": columns 960 to 1023 of every row."),
+        ((slice(None), -1), ": row 7."),
+        (1, ": slice 1 along dimension 0."),
+        ((..., slice(1, None, 2)), ": columns 1 to 1023 in steps of 2 of every row."),
+        ((slice(None), slice(4, None), slice(8)), ": columns 0 to 7 of rows 4 to 7."),
+        ((1, 2, 3), "is wrong, at [1, 2, 3]."),
+        (..., "All 16384 elements are wrong."),
+    ],
+)
+def test_the_pattern_of_the_wrong_elements_is_named(part, words):
+    wrong = torch.zeros(2, 8, 1024, dtype=torch.bool)
+    wrong[part] = True
+    assert describe_where(where(wrong)).endswith(words)
+
+
+@pytest.mark.parametrize(
+    "variant", [torch.clone, lambda x, first=[]: (first or first.append(x.relu()) or first)[0].clone()]
+)
+def test_the_line_gives_inputs_on_which_the_variant_is_wrong(variant):
+    x = torch.rand(16, 16)
+    before, case = x.clone(), case_of(torch.relu, variant, x)
+    found = eval(case.counterexample, {"profharness": profharness, "reference": torch.relu, "args": [x]})
+    assert not torch.allclose(variant(*found.args), torch.relu(*found.args))
+    assert torch.equal(x, before)
+
+
+def test_the_line_gives_the_weights_too():
+    norm, x = torch.nn.LayerNorm(16), torch.randn(4, 16)
+    case = case_of(norm, lambda x: F.layer_norm(x, (16,), norm.weight), x)
+    found = eval(case.counterexample, {"profharness": profharness, "reference": norm, "args": [x]})
+    assert not norm.bias.any()
+    norm.load_state_dict(found.weights)
+    assert not torch.allclose(norm(*found.args), F.layer_norm(x, (16,), norm.weight))
+
+
+@pytest.mark.parametrize("when", ["as it is built", "in its first call", "never"])
+def test_weights_may_be_packed_once(when):
+    model = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.BatchNorm1d(16)).eval()
+    own = {"never": [copy.deepcopy(model)], "as it is built": [torch.nn.utils.fuse_linear_bn_eval(*model)]}.get(
+        when, []
+    )
+
+    def variant(x):
+        if not own:
+            own.append(torch.nn.utils.fuse_linear_bn_eval(*model))
+        return own[0](x)
+
+    assert case_of(model, variant, torch.randn(8, 16), atol=1e-4, rtol=1e-4).verdict == "valid"
+
+
+@pytest.mark.parametrize("fault", [None, "writes", "reads"])
+def test_an_access_past_the_end_is_found_on_a_cpu_too(fault):
+    def variant(x):
+        """malloc leaves four spare bytes after a block of this size."""
+        x = x.contiguous()
+        result = torch.empty_like(x).copy_(x)
+        if fault == "writes":
+            ctypes.memset(result.data_ptr() + result.nbytes, 0, 4)
+        if fault == "reads" and ctypes.string_at(x.data_ptr() + x.nbytes, 4) == b"\xff" * 4:
+            result[-1] = torch.nan
+        return result
+
+    case = case_of(torch.clone, variant, torch.randn(4097))
+    assert result_findings(case) == ["memory-fault"] * bool(fault)
+    if fault == "writes":
+        assert "writes 4 bytes past the end of a tensor of the shape [4097]" in case.findings[0].evidence
+
+
+def test_a_custom_operators_own_tensors_are_guarded():
+    @torch.library.custom_op("counterexamples::copy", mutates_args=())
+    def overrun(x: torch.Tensor) -> torch.Tensor:
+        result = x.new_empty(x.shape).copy_(x)
+        ctypes.memset(result.data_ptr() + result.nbytes, 0, 4)
+        return result
+
+    assert result_findings(case_of(torch.clone, overrun, torch.randn(4097))) == ["memory-fault"]
+
+
+def test_a_scatter_with_repeated_indices_is_not_called_wrong():
+    def scatter(values, index):
+        return values.new_zeros(8).scatter(0, index, values)
+
+    case = case_of(scatter, lambda *args: scatter(*(x.flip(0) for x in args)), torch.randn(64), torch.arange(64) % 8)
+    assert case.verdict == "unknown"
+
+
+def test_state_in_an_argument_is_put_back_before_each_step():
+    lengths = set()
+
+    def decode(x, cache, position):
+        cache["keys"].append(x.clone())
+        lengths.add((len(cache["keys"]), int(position)))
+        position += 1
+        return x.sin()
+
+    cache, position = {"keys": []}, torch.tensor(5)
+    assert measured(ph.Call(decode, torch.randn(8), cache, position)).verdict == "valid"
+    assert max(lengths) <= (2, 5)
+    assert (cache, position) == ({"keys": []}, 5)
