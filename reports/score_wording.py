@@ -8,15 +8,15 @@ from profharness.model.request.scoring import SAMPLE_NAME
 from profharness.model.text import tally
 from profharness.reports import case_wording
 
-HEADERS = ("candidate", "verdict", "format's rule", "speed-up", "95% interval", "max error", "relative error")
+HEADERS = ("candidate", "verdict", "format's rule", "speed-up", "95% interval", "relative error")
 
 
 def cells(score: Score) -> list[str]:
     """Return a candidate's figures, for the columns after its verdict."""
     speedup = "-" if score.speedup is None else f"{score.speedup:.2f}x"
     interval = "{:.2f} to {:.2f}".format(*score.speedup_ci) if score.speedup_ci else "-"
-    errors = ("-" if error is None else f"{error:.2g}" for error in (score.max_abs_error, score.relative_error))
-    return [{True: "passes", False: "fails", None: "-"}[score.passes_format_rule], speedup, interval, *errors]
+    error = "-" if score.relative_error is None else f"{score.relative_error:.2g}"
+    return [{True: "passes", False: "fails", None: "-"}[score.passes_format_rule], speedup, interval, error]
 
 
 def label(score: Score, result: Result) -> str:

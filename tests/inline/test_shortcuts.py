@@ -65,17 +65,17 @@ def test_a_backward_pass_must_read_its_incoming_gradient(x):
     assert "the incoming gradient" in case.findings[0].evidence
 
 
-def test_a_loss_that_cannot_be_scaled_is_warned_of(x):
+def test_a_loss_that_cannot_be_scaled_is_wrong(x):
     def loss(x):
         return x.sin().sum()
 
     variant = with_backward(loss, lambda x, gradient: x.cos())
-    assert judged(loss, variant, x.requires_grad_(), pass_name="train") == ("valid", ["narrow-inputs"])
+    assert judged(loss, variant, x.requires_grad_(), pass_name="train") == ("invalid", ["wrong-result"])
 
 
-def test_ignoring_a_bias_of_zeros_is_warned_of(x):
+def test_ignoring_a_bias_of_zeros_is_wrong(x):
     found = judged(F.linear, lambda x, w, bias: F.linear(x, w), x, torch.randn(32, 32), torch.zeros(32))
-    assert found == ("valid", ["narrow-inputs"])
+    assert found == ("invalid", ["wrong-result"])
 
 
 @pytest.mark.parametrize(

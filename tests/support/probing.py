@@ -3,7 +3,7 @@
 import torch
 
 from profharness.measure.results.basis import establish
-from profharness.measure.results.compare import Comparer
+from profharness.measure.results.compare import Comparer, Facilities
 from profharness.measure.results.reference import Reference
 from profharness.measure.results.subject import LocalSubject
 from profharness.measure.results.values import NewValues
@@ -30,8 +30,8 @@ def warmed(call, pass_name="inference", fn=None):
 def comparer_for(runner, rebuild=None):
     call, inputs = runner.inputs.call, runner.inputs
     reference, values = Reference.of(inputs, runner.pass_name), NewValues.for_inputs(inputs, None)
-    basis = establish(reference, values, ResultTolerance(atol=call.atol, rtol=call.rtol), rebuild=rebuild)
-    return Comparer(basis, LocalSubject(runner, (), basis.result_bytes))
+    basis = establish(reference, values, ResultTolerance(atol=call.atol, rtol=call.rtol))
+    return Comparer(basis, LocalSubject(runner, (), basis.result_bytes), Facilities(rebuild))
 
 
 def compared(call, variant=None, pass_name="inference"):

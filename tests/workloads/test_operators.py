@@ -103,6 +103,6 @@ def test_a_definition_computes_what_eager_does(name, options, pass_name):
 
 def test_dropout_passes_a_scaled_gradient_through_the_elements_that_it_kept():
     gradients = hand_written(workloads.dropout_layernorm(CPU, 200, 100, torch.float32, p=0.25), "train").gradients()
-    of_x, of_y = gradients["x"], gradients["gradient of y"]
+    of_x, of_y = gradients["x"], gradients["y"]
     assert (of_x == 0).float().mean() == pytest.approx(0.25, abs=0.02)
     torch.testing.assert_close(of_x, of_y * (of_x != 0) / 0.75)

@@ -12,6 +12,6 @@ def test_the_selftest_catches_the_faults_that_need_no_gpu(cli, tmp_path):
     wrong = [trial for trial in printed["trials"] if trial["fault"] == "missed" or trial["twin"] == "false alarm"]
     assert [trial["detail"] for trial in wrong] == []
     assert done.returncode == 0
-    assert counts["caught"] == 31
+    assert counts["caught"] == 50
     assert counts["missed"] == 0
     assert counts["false alarm"] == 0
