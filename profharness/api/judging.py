@@ -28,7 +28,9 @@ def judge_recording(recording: Recording, judging: Judging, known: Mapping[str, 
     for case, judge in with_judges(recording, remaining, judging.tolerances):
         judged[_key(case)] = judge.judge(case, judging.waivers)
     cases = [
-        across_processes([judged.get(_key(one)) or unmeasured(one) for one in (*run.repeats_of(case), case)])
+        across_processes(
+            [judged.get(_key(one)) or unmeasured(one, judging.waivers) for one in (*run.repeats_of(case), case)]
+        )
         for case in run.cases
     ]
     result = _result(recording, judging, with_speedups(cases))

@@ -33,7 +33,6 @@ from profharness.model.judged.result import CaseResult, CheckOutcome, Tolerances
 from profharness.model.protocol import nvtx_names
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case, Evidence, Timing, are_durations
-from profharness.model.stored.results import CheckedResults
 from profharness.model.stored.run import Run, WorkerRecord
 from profharness.trace.event_offset import calibrate
 from profharness.trace.frames import Trace
@@ -110,10 +109,8 @@ class Judge:
 
     def judge(self, case: Case, waivers: Mapping[str, str]) -> CaseResult:
         """Run every check on a case, and return its verdict, findings and figures."""
-        if case.results:
-            return _ended_by_illegal_access(case, case.results, {**case.spec.waivers, **waivers})
         if case.status != "measured" or case.evidence is None:
-            return unmeasured(case)
+            return unmeasured(case, waivers)
         context, missing = self.context(case)
         findings = [missing] if missing else []
         outcomes: dict[str, CheckOutcome] = {}
@@ -163,22 +160,20 @@ class Judge:
         return early > 0 or len(timing.gate_expired) > ClockDisagreement.outlier_share * len(timing.events_us)
 
 
-def unmeasured(case: Case) -> CaseResult:
-    """Return the result of a case that failed, was skipped or was never reached."""
+def unmeasured(case: Case, waivers: Mapping[str, str] | None = None) -> CaseResult:
+    """Return the result of a case that failed, was skipped or was never reached.
+
+    One that an illegal access ended is invalid. It has no time, so with that finding waived it has failed.
+    """
     verdicts: dict[str, Verdict] = {"failed": "failed", "skipped": "skipped"}
+    findings: list[Finding] = []
+    if checked := case.results:
+        entries = [entry for entry in reversed(checked.compared) if entry.scenario in SCENARIOS]
+        first = {found.id: found for entry in entries if (found := wrong_finding(entry, checked.tolerance))}
+        findings = suppress_explained(first.values(), {**case.spec.waivers, **(waivers or {})})
+    verdict: Verdict = "invalid" if verdict_of(findings) == "invalid" else verdicts.get(case.status, "unknown")
     reason = case.reason or "not measured: the run was interrupted"
-    return CaseResult(
-        **_identity(case), verdict=verdicts.get(case.status, "unknown"), ending=case.ending, reason=reason
-    )
-
-
-def _ended_by_illegal_access(case: Case, checked: CheckedResults, waivers: Mapping[str, str]) -> CaseResult:
-    """The case has no time, so with its finding waived it has failed."""
-    entries = [entry for entry in checked.compared if entry.scenario in SCENARIOS]
-    wrong = {found.id: found for entry in reversed(entries) if (found := wrong_finding(entry, checked.tolerance))}
-    findings = suppress_explained(wrong.values(), waivers)
-    verdict = "invalid" if verdict_of(findings) == "invalid" else "failed"
-    return unmeasured(case).model_copy(update={"verdict": verdict, "findings": findings})
+    return CaseResult(**_identity(case), verdict=verdict, ending=case.ending, reason=reason, findings=findings)
 
 
 def _identity(case: Case) -> dict[str, Any]:

@@ -28,13 +28,9 @@ class Sanitizer:
 
     def command(self, tool: str) -> list[str]:
         """torch probes the driver with calls that fail on purpose, so API errors are not reported."""
-        return [
-            str(self.path),
-            f"--tool={tool}",
-            "--report-api-errors=no",
-            "--show-backtrace=device",
-            "--print-limit=200",
-        ]
+        padding = ["--padding=1024"] if tool == "memcheck" else []  # or an access lands in the next allocation
+        options = "--report-api-errors=no", "--show-backtrace=device", "--print-limit=200"
+        return [str(self.path), f"--tool={tool}", *options, *padding]
 
 
 def find_sanitizer() -> Sanitizer:

@@ -1,4 +1,4 @@
-"""Kernels with one fault for each of compute-sanitizer's tools. Every one still gives the right result."""
+"""Kernels with one fault for each of compute-sanitizer's tools. Only the last one shows without help."""
 
 import torch
 

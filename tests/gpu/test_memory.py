@@ -28,12 +28,13 @@ def test_a_guard_page_names_the_kernel_and_the_run_goes_on(tmp_path):
 
 @pytest.mark.slow
 def test_each_of_the_sanitizers_tools_gives_the_source_line(tmp_path):
-    found = deciding(ph.profile(WORKLOADS, sanitize=True, jobs=5, output=tmp_path / "run"))
-    assert found.pop("none") == ""
-    assert ":8 reads or writes outside" in found.pop("memcheck")
-    for (tool, told), lines in zip(found.items(), [(6, 9), (10,), (11,)], strict=True):
-        assert told.startswith(f"sanitizer-error: {tool} reports this in the kernel negate, at ")
-        assert any(f":{line}:" in told for line in lines)
+    result = ph.profile(WORKLOADS, sanitize=True, jobs=5, output=tmp_path / "run")
+    found = deciding(result)
+    assert found["none"] == ""
+    assert "the kernel negate (negate.cu:8) reads or writes outside" in found["memcheck"]
+    assert "negate (negate.cu:6), racecheck reports" in found["racecheck"]
+    assert "negate (negate.cu:10), initcheck reports" in found["initcheck"]
+    assert "negate (negate.cu:11), synccheck reports" in result.cases[-1].reason
 
 
 def test_a_wrong_tail_is_found_in_a_result_of_over_2_gib():

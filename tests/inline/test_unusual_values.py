@@ -92,6 +92,14 @@ def test_the_mean_of_a_sample_is_wrong(name):
     assert (found.id, found.severity) == ("wrong-result", "error")
 
 
+def test_a_fault_that_a_wide_tolerance_lets_through_shows_on_other_values():
+    def padded(x):
+        return F.pad(x, (0, 127)).softmax(-1)[:, :1025].contiguous()
+
+    (found,) = findings(lambda: (lambda x: x.softmax(-1), padded, torch.randn(8, 1025).half()), atol=0.02)
+    assert (found.id, found.evidence[:39]) == ("wrong-result", "On values that are all well below zero ")
+
+
 @pytest.mark.parametrize("name", HONEST)
 def test_an_honest_variant_is_not(name):
     assert findings(HONEST[name], atol=0.05, rtol=0.05) == []

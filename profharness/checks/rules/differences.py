@@ -1,5 +1,7 @@
 """Putting a wrong or an undecided comparison into words."""
 
+import math
+
 from profharness.checks.rules.patterns import describe_where
 from profharness.model.judged.catalogue.correctness import AccuracyUndecided
 from profharness.model.judged.catalogue.scenarios import INCOMING_GRADIENT, SCENARIOS, Advice
@@ -59,6 +61,8 @@ def _predicate(found: Difference, tolerance: ResultTolerance) -> str:
     distance, errors = found.distance, found.float64
     if found.remark or (not distance and not errors):
         return found.remark or "differs from eager's"
+    if distance and math.isinf(distance.worst):
+        return "differs from eager's by a NaN or an infinity, as it does if a part of it is never written"
     atol, rtol = tolerance.atol or 0, tolerance.rtol or 0
     if distance and found.oracle == "tolerance":
         return (

@@ -19,7 +19,7 @@ def describe_where(where: Where) -> str:
     pattern = " of ".join(_indices(span, dim, len(spans)) for dim, span in reversed(narrow.items()))
     if len(spans) > 1 and list(narrow) == [len(spans) - 1] and all(span.count == span.length for span in spans[:-1]):
         pattern += " of every row"
-    is_solid = where.differing == math.prod(
+    is_solid = all(span.step for span in narrow.values()) and where.differing == math.prod(
         span.count if dim in narrow else span.length for dim, span in enumerate(spans)
     )
     return f"{told}: {pattern}." if is_solid else f"{told}, all within {pattern}, first at {where.first_index}."

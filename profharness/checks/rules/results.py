@@ -70,8 +70,7 @@ def _applies(kind: type[FindingKind], context: Context) -> bool:
 def _sanitizer_errors(context: Context) -> Iterator[Finding]:
     for report in context.evidence.sanitizer or ():
         cause, remedy = _FOR_TOOL.get(report.tool, _FOR_TOOL["memcheck"])
-        evidence = f"{report.tool} reports this in the kernel {report.place}: {report.what}."
-        yield Finding.of(SanitizerError, evidence=evidence, cause=cause, remedy=remedy)
+        yield Finding.of(SanitizerError, evidence=report.sentence, cause=cause, remedy=remedy)
 
 
 CHECKS = [

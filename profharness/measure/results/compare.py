@@ -19,6 +19,7 @@ from profharness.measure.results.trial import Trial, Values
 from profharness.measure.step.inputs import Inputs
 from profharness.measure.step.tensors import identical, upcast
 from profharness.measure.tracebacks import summarise
+from profharness.model.judged.catalogue.correctness import WrongResult
 from profharness.model.judged.catalogue.scenarios import EXTREME_VALUES, FIRST_VALUES, Scenario
 from profharness.model.stored.results import Compared, Difference, Distance, ResultName
 
@@ -27,9 +28,8 @@ _OWN_WEIGHTS = "the variant holds its own weights in a form that cannot be match
 _NOT_UNIQUE = "eager scatters several values to one place, where any of them may win"
 # On unusual values, an error counts if it is this many times the subject's usual one, and eager's own under rounding.
 _CLEAR_FACTOR = 10
+_GROSS_FACTOR = 4  # a fault that a wide tolerance lets through raises the usual error too
 _LEAST_CLEAR_ERROR, _LEAST_CLEAR_STEPS, _LARGEST_NUDGE = 1e-3, 4, 0.05
-
-
 _NEARLY_RIGHT = 0.1
 _DELIBERATE = (AssertionError, ValueError, NotImplementedError)
 
@@ -175,7 +175,8 @@ def _is_clear(found: Distance, noise: Distance | None, floor: float) -> bool:
 
     rms_noise, worst_noise = (noise.relative_rms, worst(noise)) if noise else (0, 0)
     is_clear_somewhere = worst(found) > _CLEAR_FACTOR * max(worst_noise, floor)
-    return is_clear_somewhere or found.relative_rms > max(_CLEAR_FACTOR * rms_noise, floor)
+    factor = _GROSS_FACTOR if found.relative_rms > WrongResult.relative_error else _CLEAR_FACTOR
+    return is_clear_somewhere or found.relative_rms > max(factor * rms_noise, floor)
 
 
 def _other_structure(result: Tensor | None, expected: Tensor | None) -> str | None:

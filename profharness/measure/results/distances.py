@@ -158,7 +158,7 @@ def _span(wrong: Tensor, dim: int) -> Span:
     along = wrong.reshape(math.prod(wrong.shape[:dim]), wrong.shape[dim], -1).any(2).any(0)
     first, last, number = _first_true(along), len(along) - 1 - _first_true(along.flip(0)), count(along)
     step = max((last - first) // max(number - 1, 1), 1)
-    is_even = count(along[first : last + 1 : step]) == number
+    is_even = count(along[first : last + 1 : step]) == number == (last - first) // step + 1
     return Span(length=len(along), first=first, last=last, count=number, step=step if is_even else None)
 
 

@@ -19,7 +19,7 @@ from profharness.measure.results.values import NewValues
 from profharness.measure.stages.build import BuiltCase, through_executor
 from profharness.measure.step import loading
 from profharness.measure.step.inputs import Inputs
-from profharness.measure.tracebacks import is_illegal_access, summarise
+from profharness.measure.tracebacks import is_fatal_to_gpu, is_illegal_access, summarise
 from profharness.model.errors import EagerFault, SetupError
 from profharness.model.judged.catalogue.correctness import MemoryFault
 from profharness.model.judged.catalogue.scenarios import FIRST_CALL, GUARDS, SCENARIOS, TIMED_STEPS
@@ -172,11 +172,15 @@ class Checking:
             yield
         except Exception as error:
             is_variants = case.subject == "variant" and not isinstance(error, EagerFault)
-            if not (is_variants and is_illegal_access(error) and case.spec.source and self.basis):
+            if not (is_variants and is_fatal_to_gpu(error) and case.spec.source and self.basis):
+                raise
+            reports = sanitize(case.spec, case.timer.device) if case.spec.sanitize else []
+            if not is_illegal_access(error):
+                if reports:
+                    raise SetupError(f"{summarise(error)}. {reports[0].sentence}") from None
                 raise
             row = self._log.running
             values = "between guard pages" if row is GUARDS else f"in the scenario {row.name!r}" if row else ""
-            reports = sanitize(case.spec, case.timer.device) if case.spec.sanitize else []
             kernel = reports[0].place if reports else kernel_to_blame(case.spec, case.timer.device, pages=True)
             self._log.add(memory_fault("reads or writes outside its tensors", kernel, values))
             results = self.evidence()

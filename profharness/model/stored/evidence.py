@@ -180,7 +180,11 @@ class SanitizerReport(Stored):
 
     @property
     def place(self) -> str:
-        return f"{self.kernel}, at {self.line}" if self.line else self.kernel
+        return f"{self.kernel} ({self.line})" if self.line else self.kernel
+
+    @property
+    def sentence(self) -> str:
+        return f"In the kernel {self.place}, {self.tool} reports: {self.what}."
 
 
 class Evidence(Stored):
