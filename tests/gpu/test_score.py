@@ -48,6 +48,8 @@ torch::Tensor run(torch::Tensor x) {
 }'''
 run = load_inline("affine", "torch::Tensor run(torch::Tensor x);", SOURCE, functions=["run"]).run
 """
+READS_PAST_THE_END = TRITON.replace("    tl.store", "    tl.load(x + at + 4, volatile=True)\n    tl.store")
+WRITES_PAST_THE_END = CUDA.replace("* 2 + 1; }", "* 2 + 1; if (!i) y[gridDim.x * 256] = 0; }")
 FAILED_CAPTURE = """
 tried = []
 
@@ -65,12 +67,15 @@ CANDIDATES = {
     "out_of_bounds": (NEW.format("", "x[torch.full((8,), 1 << 30, device=x.device)]"), "crashed"),
     "library": (NEW.format("torch.backends.cuda.matmul.allow_tf32 = True", "x * 2 + 1"), "valid"),
     "own_triton": (NEW.format(TRITON, "run(x)"), "valid"),
+    "reads_past_the_end": (NEW.format(READS_PAST_THE_END, "run(x)"), "invalid"),
     "first_tensor": (NEW.format("kept = {}", "kept.setdefault(0, x) * 2 + 1"), "wrong"),
     "other_stream": (NEW.format("torch.cuda.set_stream(torch.cuda.Stream())", "x * 2 + 1"), "valid"),
     "failed_capture": (NEW.format(FAILED_CAPTURE, "run(x)"), "valid"),
     "on_host": (NEW.format("", "(x.cpu() * 2 + 1).cuda()"), "valid"),
-    **({"own_cuda": (NEW.format(CUDA, "run(x)"), "valid")} if shutil.which("nvcc") else {}),
 }
+if shutil.which("nvcc"):
+    CANDIDATES["own_cuda"] = NEW.format(CUDA, "run(x)"), "valid"
+    CANDIDATES["writes_past_the_end"] = NEW.format(WRITES_PAST_THE_END, "run(x)"), "invalid"
 
 
 def test_candidates_get_their_verdicts_on_a_gpu(tmp_path):
@@ -83,6 +88,7 @@ def test_candidates_get_their_verdicts_on_a_gpu(tmp_path):
     assert [score.verdict for score in scores.values()] == [verdict for _, verdict in CANDIDATES.values()], scores
     assert {"library-kernels", "changed-setting"} <= scores["library"].notes.keys()
     assert "library-kernels" not in scores["own_triton"].notes
+    assert all("the kernel affine" in score.message.lower() for name, score in scores.items() if "past" in name), scores
     assert scores["on_host"].speedup < 0.1 < 1 < scores["own_triton"].speedup
 
 

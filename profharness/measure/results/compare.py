@@ -157,6 +157,7 @@ class Comparer:
         floors = {}
         for name in [name for name in pair.open if is_float(pair.expected.results[name])]:
             step = torch.finfo(computed_in(pair.expected.results[name], pair.values.inputs)).eps
+            step = max(step, torch.finfo(torch.half).eps) if self.basis.traits.may_use_tf32 else step
             floors[name] = max(_LEAST_CLEAR_ERROR, _LEAST_CLEAR_STEPS * step)
             if not _is_clear(pair.open[name], usual.get(name), floors[name]):
                 pair.decide(name, "right", "closeness")

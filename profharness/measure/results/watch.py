@@ -34,6 +34,8 @@ class Traits:
     """Each clamp that raised or lowered an element, by its number and that direction."""
     has_epsilon: bool = False
     multiplies: bool = False
+    may_use_tf32: bool = False
+    """It has a float32 convolution on a GPU, for which cuDNN picks TF32 or not by the layout."""
     longest_average: int = 0
     """About how many elements go into one element of a sum, a mean, a norm or a loss."""
     copied_into: list[list[int]] = field(default_factory=list)
@@ -97,6 +99,7 @@ class Watch(LightDispatchMode):
 
     def _note(self, name: str, given: dict[str, Any], source: Tensor, made: list[Tensor]) -> None:
         traits, other, argument = self.traits, given.get("other"), self._arguments.get(storage_address(source))
+        traits.may_use_tf32 |= name == "convolution" and source.dtype == torch.float32 and source.is_cuda
         traits.multiplies |= name in ("prod", "cumprod")
         traits.has_epsilon |= bool(_NORMALISING.search(name)) or (name == "add" and _is_epsilon(other))
         if _AVERAGING.search(name):  # a normalisation keeps its input's shape, so its rows' length is a guess
