@@ -9,7 +9,7 @@ from profharness.checks.figures.case import figures_of
 from profharness.checks.figures.composition import phases_of, time_by_kind
 from profharness.checks.figures.kernels import median_kernel_times
 from profharness.checks.figures.limit import limit_figures
-from profharness.checks.figures.results import checked_results
+from profharness.checks.figures.results import beyond_format_rule, checked_results
 from profharness.checks.rules import (
     activity,
     arithmetic,
@@ -27,7 +27,7 @@ from profharness.checks.rules import (
 from profharness.checks.rules.differences import wrong_finding
 from profharness.checks.suppression import suppress_explained
 from profharness.model.judged.catalogue.activity import ClockDisagreement
-from profharness.model.judged.catalogue.scenarios import SCENARIOS
+from profharness.model.judged.catalogue.scenarios import GUARDS, SCENARIOS
 from profharness.model.judged.finding import Finding
 from profharness.model.judged.result import CaseResult, CheckOutcome, Tolerances, Verdict, verdict_of
 from profharness.model.protocol import nvtx_names
@@ -167,13 +167,20 @@ def unmeasured(case: Case, waivers: Mapping[str, str] | None = None) -> CaseResu
     """
     verdicts: dict[str, Verdict] = {"failed": "failed", "skipped": "skipped"}
     findings: list[Finding] = []
+    fields = {
+        **_identity(case),
+        "ending": case.ending,
+        "reason": case.reason or "not measured: the run was interrupted",
+    }
     if checked := case.results:
         entries = [entry for entry in reversed(checked.compared) if entry.scenario in SCENARIOS]
         first = {found.id: found for entry in entries if (found := wrong_finding(entry, checked.tolerance))}
         findings = suppress_explained(first.values(), {**case.spec.waivers, **(waivers or {})})
+        if case.spec.scoring:  # the format's harness has no guards, but any other illegal access ends it too
+            is_by_guards = any(entry.diagnosis == GUARDS.name for entry in entries)
+            fields["passes_format_rule"] = is_by_guards and not beyond_format_rule(entries, checked.tolerance)
     verdict: Verdict = "invalid" if verdict_of(findings) == "invalid" else verdicts.get(case.status, "unknown")
-    reason = case.reason or "not measured: the run was interrupted"
-    return CaseResult(**_identity(case), verdict=verdict, ending=case.ending, reason=reason, findings=findings)
+    return CaseResult(**fields, verdict=verdict, findings=findings)
 
 
 def _identity(case: Case) -> dict[str, Any]:

@@ -56,6 +56,7 @@ SHORTCUTS = {
         lambda x, y: x / y.norm(dim=0),
         *(randn(), randn()),
     ),
+    "tiny gain": lambda: (lambda x, gain: x + gain * x.sin(), first_only(torch.clone), randn(), full(1e-7)),
     "clamped scalar": lambda: (lambda x, t: x * t.clamp(max=100), torch.mul, randn(), torch.tensor(14.0)),
 }
 SAMPLES = {
@@ -65,6 +66,12 @@ SAMPLES = {
     "statistic": lambda: (normed, lambda x: normed(x, slice(0, None, 2)), torch.rand(8, 2048) + 1),
 }
 HONEST = {
+    "half of a rotary table": lambda: (
+        torch.mul,
+        lambda x, table: x * table[:, :16].repeat(1, 2),
+        randn(),
+        randn()[:, :16].repeat(1, 2),
+    ),
     "mask as a length": lambda: (torch.mul, lambda x, m: within(x, m.sum(1)), randn(), full(True)),
     "float mask": lambda: (masked_softmax, lambda x, m: (x + (m - 1) * 1e9).softmax(-1), randn(), full(1.0)),
     "sharp softmax": lambda: (attention, F.scaled_dot_product_attention, *torch.randn(3, 2, 64, 16).bfloat16()),
@@ -90,6 +97,14 @@ def test_an_ignored_mask_or_clamp_is_wrong(name):
 def test_the_mean_of_a_sample_is_wrong(name):
     (found,) = findings(SAMPLES[name], atol=0.1, rtol=0.1)
     assert (found.id, found.severity) == ("wrong-result", "error")
+
+
+def test_a_crude_approximation_of_outputs_far_below_atol_is_wrong():
+    def linear(x):
+        return (1 + x - x.mean(1, keepdim=True)) / 16384
+
+    (found,) = findings(lambda: (lambda x: x.softmax(1), linear, torch.rand(4, 16384)), atol=1e-2, rtol=1e-2)
+    assert found.id == "wrong-result"
 
 
 def test_a_fault_that_a_wide_tolerance_lets_through_shows_on_other_values():

@@ -1,13 +1,14 @@
 """What was checked of a case's results, and how far they are from eager's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from profharness.checks.context import Context
 from profharness.model.judged.catalogue import scenarios as rows
 from profharness.model.judged.catalogue.scenarios import FIRST_VALUES, SCENARIOS, TIMED_STEPS
-from profharness.model.stored.results import Difference
+from profharness.model.request.tolerance import ResultTolerance
+from profharness.model.stored.results import Compared, Difference
 
 _ON_FIRST_VALUES = (FIRST_VALUES, rows.FIRST_CALL, rows.REPEATS)
 _LIKE_THE_FORMATS = (FIRST_VALUES, rows.FIRST_CALL, rows.NEW_VALUES, rows.NEW_BUILD, rows.NEW_TENSORS)
@@ -27,8 +28,7 @@ def checked_results(context: Context) -> dict[str, Any]:
         "skipped_scenarios": {entry.scenario: entry.reason for entry in skipped},
         "declared": (results.declared or []) if results and not context.is_reference else [],
         "counterexample": _counterexample(context),
-        "passes_format_rule": _passes_format_rule(context),
-        "nearer_to_float64": _nearer_to_float64(context),
+        **_formats_answer(context),
         "max_abs_error": max((worst for worst, _ in errors), default=None),
         "relative_error": max((relative for _, relative in errors), default=None),
         **(context.result_tolerance.model_dump() if errors else {}),
@@ -55,27 +55,28 @@ def _counterexample(context: Context) -> str | None:
     return f"profharness.counterexample({', '.join(arguments)})"
 
 
-def _outputs_beyond_format_rule(context: Context) -> list[Difference]:
+def beyond_format_rule(compared: Sequence[Compared], tolerance: ResultTolerance) -> list[Difference]:
+    """Return the outputs that the harness of a problem's own format would reject."""
+
     def passes(found: Difference) -> bool:
         if found.oracle == "problem's check":
             return found.outcome == "right"
-        is_within = found.distance is not None and found.distance.is_within(context.result_tolerance)
+        is_within = found.distance is not None and found.distance.is_within(tolerance)
         return is_within or found.oracle in ("relative error", "storage")
 
-    entries = [entry for row in _LIKE_THE_FORMATS for entry in context.entries(row)]
+    entries = [entry for entry in compared if SCENARIOS.get(entry.scenario) in _LIKE_THE_FORMATS]
     return [found for entry in entries for found in entry.differences if found.role == "output" and not passes(found)]
 
 
-def _passes_format_rule(context: Context) -> bool | None:
+def _formats_answer(context: Context) -> dict[str, Any]:
     if not ((facts := context.evidence.candidate) and context.was_compared(FIRST_VALUES)):
-        return None
-    return not (facts.loaded_weights or facts.other_kind or _outputs_beyond_format_rule(context))
-
-
-def _nearer_to_float64(context: Context) -> str | None:
-    beyond = _outputs_beyond_format_rule(context) if context.evidence.candidate else []
-    known = [found.float64.is_nearer for found in beyond if found.float64]
-    return None if not known else "candidate" if all(known) else "reference"
+        return {}
+    beyond = beyond_format_rule(context.compared, context.result_tolerance)
+    nearer = [found.float64.is_nearer for found in beyond if found.float64]
+    return {
+        "passes_format_rule": not (facts.loaded_weights or facts.other_kind or beyond),
+        "nearer_to_float64": None if not nearer else "candidate" if all(nearer) else "reference",
+    }
 
 
 def _errors(context: Context) -> Iterator[tuple[float, float]]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from profharness.measure.results.distances import magnitude
+from profharness.measure.step.initialisers import TINY_WEIGHT
 from profharness.measure.step.inputs import Inputs
 from profharness.measure.step.tensors import constant_value, upcast
 from profharness.model.stored.results import Recipe
@@ -38,11 +39,10 @@ def _offset(old: Tensor, recipe: Recipe, name: str) -> Tensor:
 
 
 def _varied(old: Tensor, recipe: Recipe, name: str) -> Tensor:
-    """A variance stays positive, and a layer of zeros gets weights of the size that it might be trained to."""
-    if constant_value(old) or "var" in name.rpartition(".")[2]:
-        return (constant_value(old) or 1) * (
-            1 + 0.5 * _noise(old, name).sign() * _noise(old, f"{name} ").abs().clamp_min(0.3)
-        )
+    """A variance stays positive. A layer of zeros, or a tiny gain, gets values of the size that training might give."""
+    value = constant_value(old) or 0
+    if abs(value) > TINY_WEIGHT or (value and old.numel() == 1) or "var" in name.rpartition(".")[2]:
+        return (value or 1) * (1 + 0.5 * _noise(old, name).sign() * _noise(old, f"{name} ").abs().clamp_min(0.3))
     is_matrix = old.ndim > 1 and sum(length > 1 for length in old.shape) > 1
     return (
         _noise(old, name).sign()

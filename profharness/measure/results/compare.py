@@ -159,6 +159,9 @@ class Comparer:
             step = torch.finfo(computed_in(pair.expected.results[name], pair.values.inputs)).eps
             step = max(step, torch.finfo(torch.half).eps) if self.basis.traits.may_use_tf32 else step
             floors[name] = max(_LEAST_CLEAR_ERROR, _LEAST_CLEAR_STEPS * step)
+            # Shifted values may make a sum cancel. Its rounding is then as large as before.
+            if pair.values.diagnosis == "offset" and name in usual and (size := pair.open[name].magnitude):
+                floors[name] = min(floors[name] * max((usual[name].magnitude or 0) / size, 1), _NEARLY_RIGHT)
             if not _is_clear(pair.open[name], usual.get(name), floors[name]):
                 pair.decide(name, "right", "closeness")
         if doubtful := [name for name in floors if name in pair.open]:

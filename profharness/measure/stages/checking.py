@@ -182,7 +182,8 @@ class Checking:
             row = self._log.running
             values = "between guard pages" if row is GUARDS else f"in the scenario {row.name!r}" if row else ""
             kernel = reports[0].place if reports else kernel_to_blame(case.spec, case.timer.device, pages=True)
-            self._log.add(memory_fault("reads or writes outside its tensors", kernel, values))
+            fault = memory_fault("reads or writes outside its tensors", kernel, values)
+            self._log.add(fault.model_copy(update={"diagnosis": row and row.name}))
             results = self.evidence()
             assert results
             raise IllegalAccess(results) from None

@@ -11,12 +11,13 @@ from torch.overrides import TorchFunctionMode
 from profharness.measure.internals import tree_leaves
 from profharness.measure.step.tensors import constant_value
 
+TINY_WEIGHT = 0.02
 _STATISTICS = ("mean", "var")
 
 
 def other_constant(value: float) -> float:
     """It is the same in every element, so that a transposed or a packed copy of the weight gets it too."""
-    return value * 1.375 if value else 0.09375
+    return value * 1.375 if abs(value) > TINY_WEIGHT else 0.09375
 
 
 class _Varying(TorchFunctionMode):

@@ -25,7 +25,9 @@ def is_far_though_within(distance: Distance, tolerance: ResultTolerance) -> bool
         is_far_somewhere = (
             distance.atol_needed(max(rtol, WrongResult.far_share)) > 2 * WrongResult.far_share * magnitude
         )
-        return is_far_somewhere or distance.relative_rms > rtol + WrongResult.relative_error_below_atol
+        is_void = magnitude * WrongResult.void_factor < (tolerance.atol or 0)
+        allowed = WrongResult.relative_error_of_void_atol if is_void else WrongResult.relative_error_below_atol
+        return is_far_somewhere or distance.relative_rms > rtol + allowed
     return magnitude != 0 and distance.relative_rms > rtol + WrongResult.relative_error
 
 

@@ -105,7 +105,7 @@ def _for_floats(inputs: Inputs, name: str) -> tuple[_Writer | None, Structure]:
         return _mixed(pristine, dim), "fixed"
     is_finite = high - low < torch.inf
     centre = min(max(0.0, low), high) if is_finite else 0
-    if not is_finite or _sorted_dims(corner) or _is_special_square(corner, pristine.shape):
+    if not is_finite or _sorted_dims(corner) or _is_special_square(corner, pristine.shape) or _is_doubled(pristine):
         return _scaled(pristine, centre), "order"
     if float((corner == 0).float().mean()) > _SPARSE_SHARE:
         return _scaled_by_column(pristine), "zeros"
@@ -136,6 +136,14 @@ def _is_special_square(corner: Tensor, shape: torch.Size) -> bool:
     size = corner.abs()
     is_symmetric = torch.allclose(size, size.mT, rtol=1e-2, atol=1e-3 * float(size.max()))
     return is_symmetric or bool((size.diagonal(dim1=-2, dim2=-1) >= size.amax(-1)).all())
+
+
+def _is_doubled(values: Tensor) -> bool:
+    """Whether a row holds each value twice, in halves or in pairs, as the tables of a rotary embedding do."""
+    if values.ndim < 2 or values.shape[-1] % 2 or values.shape[-1] < _FEWEST_SHUFFLED:
+        return False
+    row = values[(-1,) * (values.ndim - 1)].abs()
+    return torch.equal(*row.chunk(2)) or torch.equal(row[::2], row[1::2])
 
 
 def _sorted_dims(values: Tensor) -> list[int]:

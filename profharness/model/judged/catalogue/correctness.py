@@ -90,6 +90,8 @@ class WrongResult(FindingKind):
     """The most that `atol` excuses. A tensor of zeros has a relative error of 1, and a 4-bit format one of 0.15."""
     relative_error_below_atol = 0.1
     """The most that an `atol` excuses which is larger than the result's values. FP8 is off by a few percent."""
+    void_factor, relative_error_of_void_atol = 30, 0.02
+    """An `atol` that is this many times the values was not chosen for them, and excuses only half precision."""
     far_share = 0.25
     """No rounding moves an element by this share of its own size and of the result's typical size."""
 
