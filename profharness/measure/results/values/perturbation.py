@@ -7,8 +7,9 @@ constant, which has no range, is scaled towards zero.
 import hashlib
 import math
 import random
+import zlib
 from collections.abc import Callable
-from itertools import permutations
+from itertools import count, permutations
 from typing import Literal
 
 import torch
@@ -204,10 +205,12 @@ def _scaled_by_column(pristine: Tensor) -> _Writer:
 def _shifted(pool: Tensor, first: Tensor, name: str, centre: float) -> _Writer:
     """Move every value to another position, and scale it. This takes one kernel, as a copy does."""
     strides, shifts = first.stride(), max(len(pool) - first.numel() - 1, 1)
+    # With no common factor, no two seeds that are near each other give the same shift.
+    step = next(number for number in count(zlib.crc32(name.encode())) if math.gcd(number, shifts) == 1)
 
     def write(target: Tensor, seed: int) -> None:
-        bits = hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8).digest()  # seeding a generator takes longer
-        shift, scale = 1 + int.from_bytes(bits[:6], "big") % shifts, int.from_bytes(bits[6:], "big") / 2**16
+        bits = hashlib.blake2b(f"{seed} {name}".encode(), digest_size=2).digest()  # seeding a generator takes longer
+        shift, scale = 1 + seed * step % shifts, int.from_bytes(bits, "big") / 2**16
         values = pool.as_strided(first.shape, strides, shift)
         _scale_towards(centre, values, _LEAST_SCALE + (1 - _LEAST_SCALE) * scale, target)
 
