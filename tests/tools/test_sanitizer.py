@@ -1,10 +1,17 @@
-"""What compute-sanitizer 2025.3 printed on an H100 for the kernels of `tests/gpu/memory_workloads.py`."""
+"""What compute-sanitizer printed on an H100 for the kernels of `tests/gpu/memory_workloads.py`."""
 
 import pytest
 
 from profharness.tools.sanitizer import first_report
 
 PRINTED = {
+    "memcheck": """\
+========= COMPUTE-SANITIZER
+========= Invalid __global__ read of size 4 bytes
+=========     at negate+0x150 in negate.cu:8
+=========     by thread (127,0,0) in block (31,0,0)
+=========     Access to 0x7f7ebe804000 is out of bounds
+""",
     "initcheck": """\
 ========= COMPUTE-SANITIZER
 ========= Uninitialized __global__ memory read of size 4 bytes
@@ -32,6 +39,7 @@ terminate called after throwing an instance of 'c10::AcceleratorError'
 @pytest.mark.parametrize(
     ("tool", "sentence"),
     [
+        ("memcheck", "(negate.cu:8), memcheck reports: Invalid __global__ read of size 4 bytes."),
         ("initcheck", "(negate.cu:10), initcheck reports: Uninitialized __global__ memory read of size 4 bytes."),
         ("racecheck", "(negate.cu:6), racecheck reports: Race reported."),
         ("synccheck", "(negate.cu:11), synccheck reports: Barrier error detected. Invalid arguments."),

@@ -22,13 +22,16 @@ def sanitize(spec: CaseSpec, device: torch.device) -> list[SanitizerReport]:
         "TORCH_EXTENSIONS_DIR": str(Path(os.environ.get("TORCH_EXTENSIONS_DIR") or cache) / "with-lines"),
     }
     program, errand, reports = find_sanitizer(), Errand(spec=spec, device=str(device), guards=None), []
+    failure = None
     for tool in TOOLS:
         printed = run_apart(errand, program.command(tool), variables)
         if report := first_report(tool, printed):
             reports.append(report)
-        elif DONE_LINE not in printed:
+        elif DONE_LINE not in printed:  # a fault that a later tool names may end the step under this one
             last = "; ".join(line.strip("= ") for line in printed.strip().splitlines()[-3:])
-            raise SetupError(f"the step did not run under {tool}: {last}")
+            failure = failure or f"the step did not run under {tool}: {last}"
         if reports and tool == "memcheck":  # it stops the kernel, and the other tools would report that again
             break
+    if failure and not reports:
+        raise SetupError(failure)
     return reports
