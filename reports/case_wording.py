@@ -8,7 +8,6 @@ from profharness.model.text import first_of
 from profharness.model.units import duration, flop_count, plural
 from profharness.reports.formatting import findings_as_text, number
 
-NO_DIFFERENCE = "no difference"
 NOT_CHECKED = "not checked"
 _WARM_UP = {
     "still compiling": "Warm-up gave up while a compiler was still running.",
@@ -23,7 +22,7 @@ _BY_WALL_TIME = (
 def speedup(case: CaseResult) -> str:
     if case.speedup is None:
         return "-"
-    return NO_DIFFERENCE if case.no_difference else f"{case.speedup:.2f}x"
+    return case.speedup_in_words or f"{case.speedup:.2f}x"
 
 
 def speedup_interval(case: CaseResult) -> str:
@@ -120,7 +119,12 @@ def versus_summary(reference: CaseResult, candidate: CaseResult, is_right: bool 
         )
         speed = f"There is no speed-up, because {why}."
     elif candidate.no_difference:
-        speed = f"There is no difference in speed (95% interval {speedup_interval(candidate)})."
+        told = (
+            "Its speed-up is inconclusive"
+            if speedup(candidate) == "inconclusive"
+            else "There is no difference in speed"
+        )
+        speed = f"{told} (95% interval {speedup_interval(candidate)})."
     else:
         speed = f"Its speed-up is {speedup(candidate)} (95% interval {speedup_interval(candidate)})."
     lines = [f"{headline[is_right]}. {speed}"]

@@ -20,25 +20,23 @@ env:
 
 jobs:
   gate:
-    # A pull request from a fork must not run its code on your own machine.
+    # This skips forks, but a fork can edit this file. Also require approval for their workflows, in the settings.
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 60
     outputs:
       summary: ${{ steps.summary.outputs.text }}
     steps:
-      - name: Check out the base
-        uses: actions/checkout@v5
-        with:
-          ref: ${{ github.event.pull_request.base.sha }}
-          path: base
-          persist-credentials: false
-
       - name: Check out the change
         uses: actions/checkout@v5
         with:
           path: change
+          fetch-depth: 2
           persist-credentials: false
+
+      # The change is GitHub's merge commit. The pull request's own base may be older than what that was merged into.
+      - name: Check out the base
+        run: rm -rf base && git -C change worktree prune && git -C change worktree add --detach ../base HEAD^1
 
       - uses: actions/setup-python@v6
         with:

@@ -10,11 +10,10 @@ from profharness.model.errors import UsageError
 from profharness.model.judged.catalogue.overhead import DisturbedClock
 from profharness.model.judged.comparison import CaseComparison, Change, Comparison, Difference, GateOutcome
 from profharness.model.judged.finding import Finding
-from profharness.model.judged.result import CaseResult, Result, ResultsChecked, worst
+from profharness.model.judged.result import SAME_WITHIN, CaseResult, Result, ResultsChecked, worst
 from profharness.model.units import size
 
-SAME_WITHIN = 0.03
-"""Two times are the same if the interval of their ratio is within this of 1, unless the user gives a limit."""
+_SAME_WORK = 0.02
 _EXIT_CODES = {"invalid": 1, "inconclusive": 3, "regression": 4}
 _Side = Sequence[CaseResult]
 """The measurements of one case, with one from each run of a side."""
@@ -37,6 +36,9 @@ def compare_results(
             remarks.append(f"Of the cases of {name}, {partial} are in only some of its {len(runs)} runs.")
     if not old.keys() & new.keys():
         remarks.append("A and B have no case in common.")
+    for case_id in (case_id for case_id in old if case_id in new):
+        if changes := list(_changed_work(old[case_id][-1], new[case_id][-1])):
+            remarks.append(f"{case_id} does other work in B: it has {' and '.join(changes)}.")
     cases = [
         _compare_case(case_id, old.get(case_id, []), new.get(case_id, []), limit, clock) for case_id in {**old, **new}
     ]
@@ -46,12 +48,30 @@ def compare_results(
         differences=list(differences_of(before, after)),
         before=[run.path for run in before],
         after=[run.path for run in after],
+        code_before=_code_of(before),
+        code_after=_code_of(after),
         max_regression_percent=max_percent,
         verdict=verdict,
         exit_code=exit_code,
         cases=cases,
         remarks=remarks,
     )
+
+
+def _code_of(runs: Sequence[Result]) -> list[str]:
+    return list(dict.fromkeys(filter(None, (str(run.code or "") for run in runs))))
+
+
+def _changed_work(before: CaseResult, after: CaseResult) -> Iterator[str]:
+    """A step that does less is faster, and that is no gain."""
+    counted = not (before.flops_lower_bound or after.flops_lower_bound)
+    figures = {
+        "FLOPs": (before.flops, after.flops) if counted else (0, 0),
+        "IOBytes": (before.io_bytes, after.io_bytes),
+    }
+    for name, (old, new) in figures.items():
+        if old and new and abs(new / old - 1) > _SAME_WORK:
+            yield f"{new / old:.3g} times the {name}"
 
 
 def _overall(cases: Sequence[CaseComparison], has_limit: bool, undecidable: bool) -> tuple[Any, int]:

@@ -44,6 +44,13 @@ def stage_of(case: CaseResult) -> int:
     return {"skipped": _SKIPPED, "failed": _FAILED}.get(case.verdict, _PENDING)
 
 
+def is_further(case: CaseResult, known: CaseResult | None) -> bool:
+    """Return whether one record of a case in a run is a later one than another. A case may be measured again."""
+    if known and case.worker and known.worker and case.worker != known.worker and was_tried(case):
+        return case.worker > known.worker
+    return known is None or stage_of(case) > stage_of(known)
+
+
 def was_tried(case: CaseResult) -> bool:
     """Return whether the run measured the case or failed at it, as opposed to skipping or not reaching it."""
     return stage_of(case) >= _FAILED

@@ -56,6 +56,7 @@ def _result(recording: Recording, judging: Judging, cases: list[CaseResult]) -> 
         path=str(recording.folder),
         run_id=run.id,
         created=run.created,
+        code=run.code,
         tracer=run.tracer,
         machine=run.machine,
         tolerances=judging.tolerances,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +33,7 @@ from profharness.run.resuming import resumed
 from profharness.run.sharding import parse_shard, sharded
 from profharness.run.state import JudgedCases
 from profharness.store import folder
+from profharness.tools.code import describe_code
 from profharness.tools.processes import refuse_nesting
 from profharness.tools.sanitizer import check_sanitizer
 from profharness.tools.tracers import tracer_named
@@ -61,6 +62,7 @@ def profile(
     shard: str | None = None,
     ray: str | None = None,
     output: str | os.PathLike[str] | None = None,
+    label: str | None = None,
     l2: str | None = None,
     select: str | None = None,
     isolate: bool = False,
@@ -109,10 +111,11 @@ def profile(
         )
     check_jobs(jobs)
     worker_options = _worker_options(tracer, nsys, timeout, keep_report)
-    earlier = run_to_resume(output, resume)
     placement = Placement.from_flags(request.device, gpus, ray, keep_report=keep_report, dram=dram)
     part = None if shard is None else parse_shard(shard)
     if dry_run:
+        with ExitStack() as stack:
+            run_to_resume(output, resume, stack)
         return _dry_run(placement, request, part, timeout, judging.tolerances)
 
     def as_asked(spec: CaseSpec) -> CaseSpec:
@@ -120,7 +123,10 @@ def profile(
         return judging.with_result_tolerance(spec).model_copy(update=asked)
 
     _listener(Working(doing=LISTING))
-    with placement.open_backend(request, worker_options, earlier.run if earlier else None, import_judging) as backend:
+    with ExitStack() as stack:
+        earlier = run_to_resume(output, resume, stack)
+        earlier_run = earlier.run if earlier else None
+        backend = stack.enter_context(placement.open_backend(request, worker_options, earlier_run, import_judging))
         if sanitize:
             check_sanitizer(backend.machine, is_local=not ray)
         specs, stored_shard = sharded(backend.specs, part)
@@ -130,6 +136,8 @@ def profile(
             cases = [Case(spec=as_asked(spec)) for spec in specs]
             fields = {"cases": cases, "sampling": sampling, "tracer": tracer, "select": select, "shard": stored_shard}
             recording = folder.begin(output, backend.specs[0].workload, backend.machine, **fields)
+            stack.enter_context(folder.locked(recording.folder))
+        recording = recording.of_code(describe_code((spec.source for spec in specs), label))
         pending = [case.spec for case in recording.run.cases if case.status == "pending"]
         _listener(Planned(specs=pending, machine=backend.machine))
         lanes = _lanes(backend.lanes)  # tests put several CPU lanes here, where `--gpus` has one for each GPU
@@ -168,13 +176,14 @@ def _worker_options(
     return WorkerOptions(tracer, None if tool_path is None else os.fspath(tool_path), timeout_s, keep_report)
 
 
-def run_to_resume(output: str | os.PathLike[str] | None, resume: bool) -> folder.Recording | None:
-    """Return the run in `output` if it is to be resumed. Otherwise check that `output` is free for a new run."""
+def run_to_resume(output: str | os.PathLike[str] | None, resume: bool, stack: ExitStack) -> folder.Recording | None:
+    """Lock and return the run in `output` if it is to be resumed. Otherwise check that `output` is free."""
     if output is None:
         if resume:
             raise UsageError("--resume needs -o, the folder of the run to go on with")
         return None
     if resume and output and folder.is_occupied(Path(output)):
+        stack.enter_context(folder.locked(Path(output)))
         return folder.load(output)
     folder.refuse_occupied(Path(output))
     return None

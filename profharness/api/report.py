@@ -96,7 +96,9 @@ def _judge_with_details(recording: Recording, judging: Judging) -> JudgedRun:
 def distinct(judged_runs: Iterable[JudgedRun]) -> list[JudgedRun]:
     """Return one copy of each run: the one that got furthest, or else the last that was named."""
     found: dict[tuple[str, str], JudgedRun] = {}
-    for judged in sorted(judged_runs, key=lambda copy: sum(stage_of(case) + 1 for case in copy.result.cases)):
+    for judged in sorted(
+        judged_runs, key=lambda copy: sum(stage_of(case) + 1 + (case.worker or 0) for case in copy.result.cases)
+    ):
         found[judged.result.run_id, judged.result.created or judged.result.path] = judged
     return [judged for _, judged in sorted(found.items())]
 

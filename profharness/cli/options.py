@@ -34,6 +34,7 @@ TableOrJsonOption = Annotated[
 ]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Also show residuals, compile time, memory and proofs.")]
 NsysPath = Annotated[Path | None, Option("--nsys", envvar="PROFHARNESS_NSYS", help="The nsys to use.")]
+Label = Annotated[str | None, Option(metavar="TEXT", help="Words to store with the run, beside its git commit.")]
 Sanitize = Annotated[bool, Option("--sanitize", help="Also run hand-written kernels under compute-sanitizer.")]
 KeepReport = Annotated[
     bool, Option("--keep-report", help="Keep the raw .nsys-rep. It holds environment variables: do not share it.")

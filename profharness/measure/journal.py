@@ -18,6 +18,7 @@ from profharness.model.protocol.messages import (
     Calibrated,
     Ended,
     Grant,
+    Imported,
     LeftOut,
     Message,
     Prepared,
@@ -29,6 +30,7 @@ from profharness.model.protocol.messages import (
 )
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
+from profharness.tools.code import ImportedFiles
 
 
 class Journal:
@@ -42,7 +44,7 @@ class Journal:
         self.scratch, self._file = scratch, (scratch / JOURNAL_FILE).open("ab", buffering=0)
         self._replies = (scratch / REPLIES_FILE).open("rb", buffering=0)
         self._wake_up = (scratch / WAKE_UP_FILE).open("wb", buffering=0)
-        self._requests = itertools.count(1)
+        self._requests, self._imported = itertools.count(1), ImportedFiles()
         self._redirect_output(None)
 
     def wait_for_reply(self) -> str:
@@ -82,6 +84,10 @@ class Journal:
     def replaced(self, case_id: str, specs: list[CaseSpec]) -> None:
         self.send(Replaced(case_id=case_id, specs=specs))
 
+    def note_imports(self) -> None:
+        if files := self._imported.new():
+            self.send(Imported(files=files))
+
     def prepared(self, case_id: str) -> None:
         self.send(Prepared(case_id=case_id))
 
@@ -92,6 +98,7 @@ class Journal:
         self.send(Calibrated(calibration_us=calibration_us))
 
     def ended(self, case: Case, code: dict[str, str] | None = None) -> None:
+        self.note_imports()
         self.send(Ended(case=case, code=code or {}))
 
     def _redirect_output(self, case_id: str | None) -> None:

@@ -58,6 +58,7 @@ class Worker:
             ON_HOST.set(partial(self._turn.on_host, after_s=_QUICK_BUILD_S))
             enter_own_working_folder(journal.scratch)
         loading.load_source(job.cases[0].source)
+        journal.note_imports()
         self._missing = cache(partial(executors.why_missing, device=self._device))
         names = dict.fromkeys(spec.executor for spec in job.cases[:MOST_CASES] if not spec.is_reference)
         if compilers := list(filter(executors.is_registered, names)):
@@ -91,6 +92,7 @@ class Worker:
                 gc.collect()  # what a failed case left would otherwise be freed during this one, and lower its peak
                 allocated = self._timer.allocated_bytes()
                 workload = self._build(spec)
+                self._journal.note_imports()
                 is_fit = compiler_state() == state_before
                 if workload is not None and (expanded := self._queue.expand(spec, workload)):
                     spec, alone = expanded, not self._batch and self._job.side_by_side == 1

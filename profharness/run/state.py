@@ -80,6 +80,7 @@ class RunState:
             device=lane,
             had_company=outcome.had_company,
             left_out=sorted(outcome.left_out),
+            files=outcome.files,
         )
         self._record_unmeasured(outcome, batch, number)
         measured = [case for case in outcome.measured if self._is_pending(case.spec.id)]

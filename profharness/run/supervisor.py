@@ -20,6 +20,7 @@ from profharness.model.protocol.messages import (
     Calibrated,
     Ended,
     Finished,
+    Imported,
     Job,
     LeftOut,
     Listener,
@@ -72,6 +73,7 @@ class WorkerOutcome:
     had_company: bool = False
     """Whether other workers of its device ran while it built and compiled."""
     left_out: set[tuple[str, str]] = field(default_factory=set)
+    files: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
 
     @property
@@ -210,6 +212,8 @@ class Supervisor:
                 outcome.replaced.append((message.case_id, message.specs))
             case Prepared():
                 outcome.prepared.append(message.case_id)
+            case Imported():
+                outcome.files = message.files | outcome.files
             case LeftOut():
                 outcome.left_out.add((message.workload, message.variant))
             case Ended():

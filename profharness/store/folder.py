@@ -1,5 +1,6 @@
 """The run folder: `run.json`, beside each worker's cleaned trace and log."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -7,7 +8,8 @@ import re
 import secrets
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -18,8 +20,9 @@ from profharness.model.protocol.messages import (
     LOG_FILE,
     TRACER_LOG_FILE,
 )
+from profharness.model.redaction import redacted_command
 from profharness.model.stored.evidence import Case
-from profharness.model.stored.run import FORMAT, Machine, Run
+from profharness.model.stored.run import FORMAT, Code, Machine, Run
 from profharness.model.text import encodable
 from profharness.model.units import plural, size
 from profharness.store.atomic import DRAFT_PREFIX, write_atomically
@@ -63,6 +66,11 @@ class Recording:
         tracer = tracer_named(self.run.tracer)
         path = worker_file(self.folder, worker, tracer.suffix)
         return tracer.read(path, shapes=shapes) if path.exists() else None
+
+    def of_code(self, code: Code) -> "Recording":
+        """Return the run as one of this code. It keeps its label unless it is given another."""
+        label = code.label or (self.run.code.label if self.run.code else None)
+        return Recording(self.folder, self.run.model_copy(update={"code": code.model_copy(update={"label": label})}))
 
     def code_file(self, name: str) -> Path:
         return self.folder / "code" / Path(name).name
@@ -153,7 +161,8 @@ def refuse_occupied(folder: Path) -> None:
 
 
 def command_line() -> list[str]:
-    return [encodable(word) for word in (Path(sys.argv[0].removesuffix("/__main__.py")).name, *sys.argv[1:])]
+    words = [Path(sys.argv[0].removesuffix("/__main__.py")).name, *sys.argv[1:]]
+    return redacted_command(list(map(encodable, words)))
 
 
 def begin(output: str | os.PathLike[str] | None, name: str, machine: Machine, **fields: Any) -> Recording:
@@ -176,6 +185,22 @@ def claim(folder: Path) -> None:
         (folder / RUN_FILE).touch(exist_ok=False)  # of two runs that start at once, one loses here
     except OSError as error:
         raise UsageError(f"cannot create a run in {folder}: {error.strerror}") from None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other commands from measuring into the folder. Each would overwrite the other's results."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another command is measuring into {folder}: wait until it has ended") from None
+        except OSError:  # some network file systems cannot lock a folder
+            pass
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def keep_files(scratch: Path, folder: Path, number: int, tracer: Tracer, *, trace: bool, report: bool) -> list[str]:

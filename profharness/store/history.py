@@ -15,7 +15,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 from sqlite_utils import Database
 
-from profharness.analysis.run_order import machine_of, stage_of
+from profharness.analysis.run_order import is_further, machine_of
 from profharness.model.errors import SetupError, UsageError
 from profharness.model.judged.catalogue.correctness import WrongResult
 from profharness.model.judged.chart_data import Detail
@@ -172,9 +172,8 @@ def read_details(path: Path, run: Result, ids: Collection[str]) -> dict[str, Det
         return {case_id: unpack_detail(data) for case_id, data in rows if case_id in ids}
 
 
-def _has_progressed(run: Result, stages: Mapping[str, int]) -> bool:
-    """Return whether any case of the run has got further than the stage that is stored for it."""
-    return any(stage_of(case) > stages.get(case.id, -1) for case in run.cases)
+def _has_progressed(run: Result, stored: Mapping[str, CaseResult]) -> bool:
+    return any(is_further(case, stored.get(case.id)) for case in run.cases)
 
 
 def has_all_of(path: Path, run: Result) -> bool:
@@ -183,7 +182,7 @@ def has_all_of(path: Path, run: Result) -> bool:
         return False
     with _opened(path, writing=False) as db:
         number = _run_number(db, run) if db.table_names() else None
-        return number is not None and not _has_progressed(run, {case.id: stage_of(case) for case in _cases(db, number)})
+        return number is not None and not _has_progressed(run, {case.id: case for case in _cases(db, number)})
 
 
 def add_run(path: Path, run: Result, details: Mapping[str, Detail]) -> Addition:
@@ -197,8 +196,8 @@ def add_run(path: Path, run: Result, details: Mapping[str, Detail]) -> Addition:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
     with _opened(path, writing=True) as db:
         known = _run_number(db, run)
-        stages = {case.id: stage_of(case) for case in _cases(db, known)}
-        if known is not None and not _has_progressed(run, stages):
+        stored = {case.id: case for case in _cases(db, known)}
+        if known is not None and not _has_progressed(run, stored):
             return "unchanged"
         number = db.table("runs").insert({"number": known, **_run_row(run)}, replace=True).last_rowid
         if known is None:  # someone may have deleted the last run, and left its cases under this number
@@ -207,7 +206,7 @@ def add_run(path: Path, run: Result, details: Mapping[str, Detail]) -> Addition:
         rows = (
             {"run": number, "place": index, **_case_row(case, details.get(case.id))}
             for index, case in enumerate(run.cases)
-            if stage_of(case) >= stages.get(case.id, -1)
+            if case.id not in stored or not is_further(stored[case.id], case)
         )
         db.table("cases").insert_all(rows, replace=True)
         return "added" if known is None else "updated"

@@ -153,6 +153,7 @@ def _merged_run(
         id=ids[0] if len(ids) == 1 else hashlib.sha256(" ".join(ids).encode()).hexdigest()[:8],
         created=min(part.run.created for part in parts),
         command=folder.command_line(),
+        code=first.code if all(part.run.code == first.code for part in parts) else None,
         machine=first.machine,
         sampling=first.sampling,
         tracer=first.tracer,

@@ -1,13 +1,16 @@
 """Starting the processes that import torch, and leaving none of them behind."""
 
+import fcntl
 import os
 import re
 import secrets
+import shutil
 import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -18,6 +21,7 @@ from profharness.model.protocol.messages import USERS_TMPDIR
 from profharness.tools import reaper
 
 _MARK = "PROFHARNESS_PROCESS"
+_IN_USE = ".profharness-scratch"
 REAPING_S = 30  # a process that holds much memory takes seconds to die
 STARTUP_S = 300.0
 """The time allowed for start-up, such as importing torch. `--timeout` is for a case, and may be shorter."""
@@ -49,8 +53,31 @@ def scratch_folder(inside: Path | None = None) -> Iterator[Path]:
     working folder as a pattern. Even an escaped `%` sends the raw export somewhere else.
     """
     parent = tempfile.gettempdir() if re.fullmatch(r"[\w/.-]+", tempfile.gettempdir()) else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="profharness-", dir=inside or parent, ignore_cleanup_errors=True) as folder:
+    _remove_abandoned(Path(parent))
+    with (
+        tempfile.TemporaryDirectory(prefix="profharness-", dir=inside or parent, ignore_cleanup_errors=True) as folder,
+        Path(folder, f"{_IN_USE}.new").open("wb") as mark,
+    ):
+        with suppress(OSError):  # on a file system that cannot lock, no other run may remove the folder
+            fcntl.flock(mark, fcntl.LOCK_EX)
+            Path(mark.name).rename(Path(folder, _IN_USE))
         yield Path(folder)
+
+
+@cache
+def _remove_abandoned(parent: Path) -> None:
+    """Remove the raw traces that SIGKILL left. Only a folder that holds our mark, and whose lock is free, is one."""
+    for path in parent.glob("profharness-*"):
+        with suppress(OSError), (path / _IN_USE).open("rb+") as mark:
+            if path.lstat().st_uid == os.getuid():
+                fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(path)
+
+
+def absolute_python_path() -> dict[str, str]:
+    """Return PYTHONPATH, if it is set, in a form that holds for a process which starts in another folder."""
+    given = os.environ.get("PYTHONPATH")
+    return {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, given.split(os.pathsep)))} if given else {}
 
 
 def scratch_environment(scratch: Path) -> dict[str, str]:
@@ -82,7 +109,7 @@ def contained(
         stdout=output,
         stderr=output,
         cwd=cwd,
-        env={**os.environ, **(env or {}), _MARK: mark},
+        env={**os.environ, **absolute_python_path(), **(env or {}), _MARK: mark},
         start_new_session=True,
     )
     try:

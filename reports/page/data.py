@@ -77,6 +77,7 @@ def _titles(overview: Overview) -> list[str]:
 def _run(run: Result) -> dict[str, Any]:
     return {
         **run.model_dump(exclude={"cases"}),
+        "name": f"{run.run_id} ({code})" if (code := str(run.code or "")) else run.run_id,
         "tally": tally(case.verdict for case in run.cases),
         "l2": " and ".join(sorted({case.l2 for case in run.cases if case.l2})) or None,
     }
@@ -142,7 +143,7 @@ def _case(trend: Trend, title: str, overview: Overview) -> dict[str, Any]:
         "title": title,
         "run": run,
         "above_peak": wording.above_peak(case, overview.runs[run].machine.gpu),
-        "no_difference": case.no_difference,
+        "speedup_in_words": case.speedup_in_words,
         "notes": case_wording.notes(case),
         # An error can be infinite, which JSON has no number for.
         "errors": {

@@ -26,8 +26,9 @@ def render_comparison(comparison: Comparison) -> RenderableType:
     if comparison.differences:
         differing = [[fact.name, fact.before, fact.after] for fact in comparison.differences]
         parts = [plain(wording.DIFFERING, "bold yellow"), Table(["", "A", "B"], differing, left=3, prose=(1, 2))]
-    for name, paths in (("A", comparison.before), ("B", comparison.after)):
-        parts.append(plain(f"{name}: {first_of(paths, 1)}", "dim"))
+    sides = ("A", comparison.before, comparison.code_before), ("B", comparison.after, comparison.code_after)
+    for name, paths, code in sides:
+        parts.append(plain(f"{name}: {first_of(paths, 1)}" + (f", of {first_of(code, 2)}" if code else ""), "dim"))
     rows: list[list[str | Text]] = [[case.id, styled(case.label), *wording.cells(case)] for case in comparison.cases]
     parts += ["", Table(wording.HEADERS, rows, left=3), *_details(comparison.cases, of_traces)]
     if remarks := [*wording.caveats(comparison.cases), *wording.not_checked(comparison.cases), *comparison.remarks]:

@@ -15,13 +15,20 @@ from profharness.reports.tables import Table
 def _row(run: Result) -> list[str | Text]:
     workloads = first_of(list(dict.fromkeys(case.workload for case in run.cases)), 1)
     created, torch = (run.created or "-")[:16].replace("T", " "), run.machine.versions.get("torch", "-")
-    return [created, run.run_id, torch, workloads, styled(run.verdict), tally(case.verdict for case in run.cases)]
+    return [
+        created,
+        "\n".join(filter(None, (run.run_id, str(run.code or "")))),
+        torch,
+        workloads,
+        styled(run.verdict),
+        tally(case.verdict for case in run.cases),
+    ]
 
 
 def render_history(machines: Mapping[str, Sequence[Result]], outcomes: Sequence[str]) -> RenderableType:
     parts: list[RenderableType] = []
     for machine, runs in machines.items():
-        headers = ["created, UTC", "run", "torch", "workloads", "verdict", "cases"]
+        headers = ["created, UTC", "run, commit", "torch", "workloads", "verdict", "cases"]
         listing = Table(headers, map(_row, runs), left=6, prose=(3, 5))
         parts += [plain(machine, "bold"), listing, ""]
     count = plural(sum(map(len, machines.values())), "run")

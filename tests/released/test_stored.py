@@ -165,7 +165,8 @@ def promises(schema, path="$"):
     """What a schema says, line by line. Its prose may be reworded, and a list of names may grow."""
     if isinstance(schema, dict):
         for key, value in schema.items():
-            if key != "description" or path.endswith(".properties"):
+            is_default = (key, value) == ("additionalProperties", True)  # older releases of pydantic leave it out
+            if not is_default and (key != "description" or path.endswith(".properties")):
                 yield from promises(value, f"{path}.{key}")
     elif isinstance(schema, list):
         for index, value in enumerate(schema):

@@ -49,7 +49,15 @@ def stuck(tmp_path, write_workloads):
 
     def start(where, *more, output=subprocess.PIPE, terminal=None):
         env = {**os.environ, "STUCK": where, "TMPDIR": str(tmp_path / "tmp")}
-        command = [sys.executable, "-m", "profharness", *words, *more]
+        command = [
+            "env",
+            "--default-signal=HUP",
+            sys.executable,
+            "-m",
+            "profharness",
+            *words,
+            *more,
+        ]  # even under nohup
         started.append(
             process := subprocess.Popen(command, stdout=output, stderr=output, env=env, start_new_session=True)
         )

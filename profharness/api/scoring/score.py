@@ -25,6 +25,7 @@ from profharness.run.lanes.references import ScoringLane
 from profharness.run.problems.cases import list_cases, new_case, resumed
 from profharness.run.problems.matching import pair
 from profharness.store import folder
+from profharness.tools.code import describe_code
 from profharness.tools.fork_server import fork_server
 from profharness.tools.processes import refuse_nesting
 from profharness.tools.sanitizer import check_sanitizer
@@ -44,6 +45,7 @@ def score(
     jobs: int | None = None,
     ray: str | None = None,
     output: str | os.PathLike[str] | None = None,
+    label: str | None = None,
     resume: bool = False,
     tracer: str | None = None,
     timeout: float = 600,
@@ -59,12 +61,13 @@ def score(
     policy, sampling = policy_of(executors, mode, atol, rtol, assume, sanitize), sampling_of(max_time)
     check_jobs(jobs)
     pairing = pair(problem, candidates)
-    specs, earlier = list_cases(pairing, policy), run_to_resume(output, resume)
-    tracer = tracer or (earlier.run.tracer if earlier else "nsys" if ray or nsys else default_tracer(device))
-    options, tolerances = worker_options(tracer, nsys, timeout), Tolerances()
+    specs, tolerances = list_cases(pairing, policy), Tolerances()
     placement = Placement.from_flags(str(device), gpus, ray, keep_report=False, dram=False)
     _listener(Working(doing=LISTING))
     with ExitStack() as stack:
+        earlier = run_to_resume(output, resume, stack)
+        tracer = tracer or (earlier.run.tracer if earlier else "nsys" if ray or nsys else default_tracer(device))
+        options = worker_options(tracer, nsys, timeout)
         request, earlier_run = request_for(specs, policy, device), earlier.run if earlier else None
         if ray:  # the targets are the files that the nodes are sent
             request = request.model_copy(update={"targets": pairing.files})
@@ -78,6 +81,8 @@ def score(
         else:
             cases = list(map(new_case, specs))
             recording = folder.begin(output, "score", backend.machine, cases=cases, sampling=sampling, tracer=tracer)
+            stack.enter_context(folder.locked(recording.folder))
+        recording = recording.of_code(describe_code(pairing.files, label))
         pending = [case.spec for case in recording.run.cases if case.status == "pending"]
         _listener(Planned(specs=pending, machine=backend.machine))
         lanes = [

@@ -30,6 +30,8 @@ from profharness.run.lanes.placement import Placement
 from profharness.run.lanes.references import ScoringLane
 from profharness.run.problems.cases import cases_of
 from profharness.run.problems.matching import check_candidate, existing, find_problems
+from profharness.run.problems.reading import read_problem
+from profharness.run.resuming import edited_files
 from profharness.store import folder
 from profharness.store.folder import Recording
 from profharness.tools.fork_server import fork_server
@@ -88,6 +90,8 @@ class Scorer:
         with self._lock:
             if not self._finalizer.alive:
                 raise UsageError("this Scorer is closed")
+            if read_problem(self._problem.path) != self._problem or edited_files(self._baseline.run):
+                raise UsageError("the problem has been edited since this Scorer timed it: open a new one")
             is_text = isinstance(candidate, str) and ("\n" in candidate or not candidate.endswith((".py", ".json")))
             path = self._written(str(candidate)) if is_text else existing(candidate)
             check_candidate(path, self._problem)

@@ -24,8 +24,8 @@ _WALL_SHARE, _BEYOND_GPU_SHARE = 0.02, 0.2
 """The shares of the wall time, and of the part of it that exceeds the busy time."""
 _CPU_SHARE, _CPU_US = 0.15, 10.0
 """For a run with no GPU. These are from a virtual machine."""
-_WIDEST = 100
-"""A limit on the half-width, which keeps the interval's ends finite."""
+_WIDEST = math.log(1000)
+"""A limit on the half-width. An interval that reaches a thousandfold to each side already says nothing."""
 
 Sides = Sequence[Sequence[Figures]]
 """One measurement, or the two of a ratio, each with the figures of every process that took it."""

@@ -35,6 +35,7 @@ class ProfileFlags:
     shard: Annotated[str | None, Option(metavar="I/N", help="Only the I-th of N parts; `merge` joins them.")] = None
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")] = None
     output: options.Output = None
+    label: options.Label = None
     l2: Annotated[str | None, options.word(help="cold (the default) flushes L2 before each step; warm does not.")] = (
         None
     )

@@ -35,6 +35,7 @@ class ScoreFlags:
     ] = None
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")] = None
     output: options.Output = None
+    label: options.Label = None
     resume: Annotated[bool, Option("--resume", help="Go on with the run in -o, keeping its verdicts.")] = False
     tracer: Annotated[
         str | None, options.word(help="cupti, nsys or kineto. [default: cupti if it can be had, else nsys]")

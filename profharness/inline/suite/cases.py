@@ -13,6 +13,7 @@ from profharness.measure.step.params import label, plain_values
 from profharness.model.errors import UsageError
 from profharness.model.judged.finding import checked_waivers
 from profharness.model.judged.result import CaseResult
+from profharness.model.redaction import without_environment
 from profharness.model.request.spec import AS_IS, CaseSpec, SuiteTest, check_l2
 from profharness.model.stored.evidence import Case
 from profharness.model.text import encodable
@@ -76,6 +77,7 @@ def after_report(case: Case, report: pytest.TestReport) -> Case:
     if report.failed:
         crash = getattr(report.longrepr, "reprcrash", None)
         message = crash.message if crash else report.longreprtext.strip().rpartition("\n")[2]
-        return case.model_copy(update={"status": "failed", "reason": encodable(f"The test failed: {message[:1000]}")})
+        reason = encodable(f"The test failed: {without_environment(message)[:1000]}")
+        return case.model_copy(update={"status": "failed", "reason": reason})
     reason = "The test failed, as was expected." if hasattr(report, "wasxfail") else "The test was skipped."
     return case.model_copy(update={"status": "skipped", "reason": reason})

@@ -7,9 +7,10 @@ from profharness.inline.measuring import Measurement, current_device, machine_of
 from profharness.model.stored.evidence import Case
 from profharness.model.stored.run import Run, WorkerRecord
 from profharness.store import folder
+from profharness.tools.code import describe_code
 from profharness.tools.tracers.kineto import KinetoTracing
 
-_SAVE_EVERY_S = 5  # a suite may have thousands of tests, and every save writes them all
+_SAVING_SHARE = 0.2  # of the time. A suite may have thousands of tests, and every save writes them all
 
 
 class SuiteRun:
@@ -19,7 +20,7 @@ class SuiteRun:
         """The cases of each test. One that is still pending when the session ends makes the verdict unknown."""
         self._run: Run | None = None
         self._workers: list[WorkerRecord] = []
-        self._saved_at = monotonic()
+        self._next_save = 0.0
 
     @property
     def has_begun(self) -> bool:
@@ -29,7 +30,8 @@ class SuiteRun:
         """Make the folder, unless that is done. A session that measures nothing leaves none."""
         if self._run is None:
             machine = machine_of(current_device())
-            self._run = folder.begin(self.path, "", machine, tracer=KinetoTracing.name, cases=self._all_cases()).run
+            fields = {"tracer": KinetoTracing.name, "cases": self._all_cases(), "code": describe_code((), None)}
+            self._run = folder.begin(self.path, "", machine, **fields).run
 
     def trace_file(self, unstored: int) -> Path:
         """Return the file for a new trace. `unstored` earlier traces have not been given to `add_worker` yet."""
@@ -41,14 +43,15 @@ class SuiteRun:
         return len(self._workers)
 
     def save_if_due(self) -> None:
-        if monotonic() - self._saved_at > _SAVE_EVERY_S:
+        """Save as often as is cheap, since a crash or SIGTERM ends pytest with no chance to."""
+        if monotonic() > self._next_save:
             self.save()
 
     def save(self) -> None:
         if self._run:
-            fields = {"cases": self._all_cases(), "workers": self._workers}
+            start, fields = monotonic(), {"cases": self._all_cases(), "workers": self._workers}
             folder.save(self.path, self._run.model_copy(update=fields))
-            self._saved_at = monotonic()
+            self._next_save = start + (monotonic() - start) / _SAVING_SHARE
 
     def _all_cases(self) -> list[Case]:
         return [case for cases in self.cases.values() for case in cases]

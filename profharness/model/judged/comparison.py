@@ -103,6 +103,9 @@ class Comparison(Summarised):
     """What differs between the machines, and between their versions."""
     before: list[str]
     after: list[str]
+    code_before: list[str] = []
+    code_after: list[str] = []
+    """The commits and the labels of each side's runs."""
     max_regression_percent: float | None = None
     verdict: Direction | GateOutcome | Literal["invalid"]
     exit_code: int

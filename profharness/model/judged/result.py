@@ -17,7 +17,7 @@ from profharness.model.reasons import in_one_line
 from profharness.model.record import Record, Unbounded
 from profharness.model.request.spec import REFERENCE, SuiteTest, TracerName
 from profharness.model.stored.evidence import Proof, SamplingEnd, WarmUpEnd
-from profharness.model.stored.run import Machine
+from profharness.model.stored.run import Code, Machine
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +27,8 @@ CheckOutcome = Literal["passed", "found", "unknown", "not checked", "not applica
 ResultsChecked = Literal["timed steps", "before timing", "not checked"]
 Bound = Literal["memory", "compute", "launch"]
 Clock = Literal["span", "busy", "host", "wall"]
+SAME_WITHIN = 0.03
+"""Two times are the same if the interval of their ratio is within this of 1, unless the user gives a limit."""
 EXIT_CODES: dict[Verdict, int] = {"valid": 0, "trace only": 0, "invalid": 1, "unknown": 3, "failed": 3, "skipped": 3}
 
 
@@ -163,6 +165,8 @@ class CaseResult(Figures, Summarised):
     test: SuiteTest | None = None
     """In a run of `pytest --profharness`, the test that the case comes from."""
     l2: str | None = None
+    worker: int | None = None
+    """The number of the process that last tried it. A later measurement in the same run has a higher one."""
     verdict: Verdict
     ending: Ending | None = None
     """How the case ended, if it failed or was skipped."""
@@ -223,6 +227,13 @@ class CaseResult(Figures, Summarised):
         return not self.is_reference and self.speedup_ci is not None and self.speedup_ci[0] <= 1 <= self.speedup_ci[1]
 
     @property
+    def speedup_in_words(self) -> str | None:
+        """What is shown in place of a speed-up whose interval includes 1."""
+        if not (self.no_difference and self.speedup_ci):
+            return None
+        return "no difference" if max(abs(end - 1) for end in self.speedup_ci) <= SAME_WITHIN else "inconclusive"
+
+    @property
     def speedup_counts_host_work(self) -> bool:
         """Whether the speed-up is by wall time because the step's GPU time may hide work on the host."""
         return self.speedup_clock == "wall" and not self.compare_wall
@@ -259,6 +270,7 @@ class Result(Summarised):
     path: str
     run_id: str
     created: str | None = None
+    code: Code | None = None
     tracer: TracerName = "nsys"
     machine: Machine
     tolerances: Tolerances

@@ -203,6 +203,13 @@ class LeftOut(Record):
     variant: str
 
 
+class Imported(Record):
+    """The worker has imported further files of the user's, which had these digests."""
+
+    kind: Literal["imported"] = "imported"
+    files: dict[str, str]
+
+
 class Ended(Record):
     """A case was measured, was skipped or failed."""
 
@@ -235,6 +242,7 @@ Message = (
     | Replaced
     | Prepared
     | LeftOut
+    | Imported
     | Ended
     | Calibrated
     | Finished

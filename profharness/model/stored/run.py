@@ -50,6 +50,19 @@ class Machine(Record):
         return (name, mine.get(name) or "absent", theirs.get(name) or "absent") if name else None
 
 
+class Code(Record):
+    """The state of the user's repository when a run was last measured."""
+
+    commit: str | None = None
+    is_dirty: bool = False
+    """Whether a tracked file differed from that commit."""
+    label: str | None = None
+
+    def __str__(self) -> str:
+        commit = self.commit and self.commit[:7] + "-dirty" * self.is_dirty
+        return " ".join(filter(None, (commit, self.label)))
+
+
 class WorkerRecord(Record):
     """One traced process. Its files are `worker-NUMBER.sqlite` and `worker-NUMBER.log`."""
 
@@ -66,6 +79,8 @@ class WorkerRecord(Record):
     """Under `-j`, other workers ran while it built and compiled."""
     left_out: list[tuple[str, str]] = []
     """The variants that it met and `-e` had not named, as pairs of a workload and a variant."""
+    files: dict[str, str] = {}
+    """The digest of each of the user's own files that it imported, by the file's path."""
 
 
 class Shard(Record):
@@ -86,6 +101,7 @@ class Run(Record):
     id: str
     created: str
     command: list[str] = []
+    code: Code | None = None
     machine: Machine
     sampling: Sampling = Field(default_factory=Sampling)
     tracer: TracerName = "nsys"

@@ -1,8 +1,9 @@
 """The cases of a run of `score`: each problem's baselines, and then its candidates."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from profharness.model.errors import UsageError
@@ -14,6 +15,7 @@ from profharness.model.stored.run import Machine
 from profharness.model.text import encodable
 from profharness.run.problems.matching import Pairing
 from profharness.run.problems.reading import FoundProblem, Size, digest_of
+from profharness.run.resuming import edited_files, without_outdated
 from profharness.store.folder import Recording
 
 
@@ -94,6 +96,13 @@ def _subject(spec: CaseSpec) -> tuple[str, str]:
     return spec.scoring.task.path, spec.scoring.candidate or spec.executor
 
 
+def _with_digest(digests: Mapping[str, str], spec: CaseSpec) -> CaseSpec:
+    assert spec.scoring
+    task = spec.scoring.task
+    task = task.model_copy(update={"digest": digests.get(task.path, task.digest)})
+    return spec.model_copy(update={"scoring": spec.scoring.model_copy(update={"task": task})})
+
+
 def resumed(earlier: Recording, machine: Machine, specs: Sequence[CaseSpec]) -> Recording:
     """Return the earlier run with the new, edited and unfinished cases pending. A candidate's failure is a result."""
     run = earlier.run
@@ -101,6 +110,12 @@ def resumed(earlier: Recording, machine: Machine, specs: Sequence[CaseSpec]) -> 
         raise UsageError(f"cannot resume {earlier.folder}: it is not a run of `score`")
     if difference := run.machine.difference(machine):
         raise UsageError("cannot resume {}: {} was {} and is now {}".format(earlier.folder, *difference))
+    # The candidates that this command does not name were compared with the old problem too.
+    digests = {spec.scoring.task.path: spec.scoring.task.digest for spec in specs if spec.scoring}
+    tasks = {case.spec.id: case.spec.scoring.task for case in run.cases if case.spec.scoring and case.worker}
+    outdated = {key: task.path for key, task in tasks.items() if digests.get(task.path, task.digest) != task.digest}
+    run = without_outdated(run, edited_files(run) | outdated)
+    run = run.with_specs(partial(_with_digest, digests))
     # A new file of the same name lengthens an earlier one's name, which must not then be counted twice.
     ids, subjects = {spec.id for spec in specs}, set(map(_subject, specs))
     cases = {case.spec.id: case for case in run.cases if case.spec.id in ids or _subject(case.spec) not in subjects}

@@ -75,7 +75,7 @@ function whereTimeGoes(result) {
 const gigaflops = optional((flops) => amount(flops / 1e9));
 const limitOf = (result) =>
   result.bound && `${result.flops_lower_bound ? ">" : ""}${percent(result.limit_percent)} ${result.bound}`;
-const speedupOf = (result) => (result.no_difference ? "no difference" : times(result.speedup));
+const speedupOf = (result) => result.speedup_in_words || times(result.speedup);
 const checkedStepsOf = (result) =>
   result.results_checked && (result.results_checked === "timed steps" ? amount(result.checked_steps) : "not checked");
 
@@ -126,7 +126,7 @@ function casePanel(machine, result) {
     trend = result.points.length > 1 && trendView(machine, result, "case.figure"),
     marks = marksOf([result]);
   return [
-    el("p", badge(result.verdict), el("span.dim", ` ${when(run)}, run ${run.run_id}, ${run.path}`)),
+    el("p", badge(result.verdict), el("span.dim", ` ${when(run)}, run ${run.name}, ${run.path}`)),
     result.summary && el("p", result.summary),
     result.reason && result.why !== result.reason && el("p.cause", el("strong", result.why)),
     result.reason && el("pre", result.reason),

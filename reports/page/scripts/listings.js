@@ -111,7 +111,7 @@ function runsSection({ runs }) {
       (_, run) => when(run),
       "whole",
     ),
-    words("run", (run) => run.run_id),
+    words("run", (run) => run.name),
     words("verdict", (run) => run.verdict, badge),
     words("cases", (run) => run.tally, undefined, "whole"),
     l2Column(runs, (run) => run.l2),

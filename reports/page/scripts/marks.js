@@ -4,7 +4,7 @@ const signed = (ratio) => `${ratio < 1 ? "" : "+"}${(100 * (ratio - 1)).toFixed(
 const changeText = ({ ratio, ci }) => ratio && `${signed(ratio)}% (${ci.map(signed).join(" to ")})`;
 const differencesText = (point) =>
   point.differences.map((fact) => `${fact.name} ${fact.before} to ${fact.after}`).join(", ");
-const baselineIds = (machine, point) => point.baseline.map((run) => machine.runs[run].run_id).join(", ");
+const baselineIds = (machine, point) => point.baseline.map((run) => machine.runs[run].name).join(", ");
 
 // Returns the marks of these cases, the newest first.
 const marksOf = (cases) =>
@@ -44,7 +44,7 @@ function marksTable(machine, marks, key) {
     words(
       "run",
       ({ point }) => point.run,
-      (run) => twoLines(machine.runs[run].run_id, when(machine.runs[run])),
+      (run) => twoLines(machine.runs[run].name, when(machine.runs[run])),
       "whole",
     ),
     words("mark", ({ point }) => point.mark, badge),

@@ -34,7 +34,7 @@ function trendChart(machine, points, [key, title, show]) {
         ? `${show(point[key])}${key === "time_us" ? ` (${point.clock})` : ""}`
         : point.verdict;
       return hover(
-        `${when(run)}, run ${run.run_id}`,
+        `${when(run)}, run ${run.name}`,
         value,
         hasCaches(point) && compilerCaches(point),
         point.why,

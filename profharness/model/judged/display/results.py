@@ -29,7 +29,7 @@ def _speedup(case: "CaseResult") -> str:
     if case.speedup is None:
         return ""
     by_wall = " by wall time" if case.speedup_clock == "wall" else ""  # the time beside it is then another clock's
-    return "no difference" if case.no_difference else f"{case.speedup:.2f}x{by_wall}"
+    return case.speedup_in_words or f"{case.speedup:.2f}x{by_wall}"
 
 
 def _results(case: "CaseResult") -> str:

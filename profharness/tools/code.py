@@ -1,0 +1,57 @@
+"""Which code a run measures: the git commit, and the contents of the user's own files."""
+
+import hashlib
+import site
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from profharness.model.stored.run import Code
+from profharness.tools.entry_points import PACKAGE_FOLDER
+
+_GIT_S = 20
+
+
+def describe_code(files: Iterable[str], label: str | None) -> Code:
+    """Describe the repository that holds the first of the user's files, or else the working folder."""
+    folder = next((Path(file).parent for file in files if Path(file).is_absolute()), Path.cwd())
+    # Without optional locks, `status` does not write the index.
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    with suppress(OSError, subprocess.SubprocessError):
+        lines = subprocess.run(command, cwd=folder, capture_output=True, check=True, timeout=_GIT_S).stdout.splitlines()
+        commits = [line.split()[-1].decode() for line in lines if line.startswith(b"# branch.oid")]
+        if commits != ["(initial)"]:
+            return Code(commit=commits[0], is_dirty=any(not line.startswith(b"#") for line in lines), label=label)
+    return Code(label=label)
+
+
+def _digest(file: str) -> str | None:
+    with suppress(OSError), Path(file).open("rb") as opened:
+        return hashlib.sha256(opened.read()).hexdigest()[:16]
+    return None
+
+
+def edited(digests: Mapping[str, str]) -> list[str]:
+    """Return the files that now have other contents. One that is gone was generated, or was on another machine."""
+    return [file for file, digest in digests.items() if _digest(file) not in (digest, None)]
+
+
+class ImportedFiles:
+    """Finds the modules that this process has imported from outside Python's own and its installed packages."""
+
+    def __init__(self) -> None:
+        folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), PACKAGE_FOLDER]
+        self._not_own, self._seen = tuple(f"{folder}/" for folder in folders), set[str]()
+
+    def new(self) -> dict[str, str]:
+        """Return the digest of each file that has been imported since the last call."""
+        names = sys.modules.keys() - self._seen
+        self._seen |= names
+        # A lazy module would import something if it were asked for an attribute. torch's are generated, if not its own.
+        own = (getattr(sys.modules.get(name), "__dict__", {}) for name in names if not name.startswith("torch."))
+        files = {file for scope in own if isinstance(file := scope.get("__file__"), str)}
+        found = {file: _digest(file) for file in files if file.startswith("/") and not file.startswith(self._not_own)}
+        return {file: digest for file, digest in found.items() if digest}
