@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -55,10 +56,17 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+def note(text: str, style: str = "", *, is_indented: bool = False) -> RenderableType:
+    """Return a sentence. A line of Python at its end is never wrapped, so that it can be pasted."""
+    words, start, rest = text.partition("profharness.counterexample(")
+    shown = indented(plain(words, style)) if is_indented else plain(words, style)
+    return Group(shown, Segments([Segment(f"  {printable(start + rest)}\n")])) if start else shown
+
+
 def rendered(renderable: RenderableType, console: Console) -> str:
     """Return what the console would print, without the spaces that rich leaves at the ends of lines."""
     with console.capture() as capture:
-        console.print(renderable)
+        console.print(renderable, crop=False)
     return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
 
 

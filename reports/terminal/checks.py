@@ -7,7 +7,7 @@ from rich.text import Text
 
 from profharness.model.judged.result import CaseResult
 from profharness.reports import case_wording as wording
-from profharness.reports.formatting import plain, reason_block, styled
+from profharness.reports.formatting import note, plain, reason_block, styled
 from profharness.reports.tables import Table
 
 
@@ -31,13 +31,13 @@ def render_checks(cases: Sequence[CaseResult]) -> Iterator[RenderableType]:
     yield from render_notes(measured)
 
 
-def render_notes(cases: Sequence[CaseResult]) -> Iterator[Text]:
+def render_notes(cases: Sequence[CaseResult]) -> Iterator[RenderableType]:
     """Yield the cases' caveats, and what they differentiated. A note names its executors unless all of them have it."""
     caveats = wording.shared_notes((case.executor, wording.caveats(case)) for case in cases)
     differentiated = wording.shared_notes((case.executor, [wording.differentiated(case)]) for case in cases)
     for notes, style in ((caveats, "yellow"), (differentiated, "dim")):
-        for note, executors in notes.items():
-            yield plain(note if len(executors) == len(cases) else f"{', '.join(executors)}: {note}", style)
+        for text, executors in notes.items():
+            yield note(text if len(executors) == len(cases) else f"{', '.join(executors)}: {text}", style)
 
 
 def render_not_checked(cases: Sequence[CaseResult]) -> Iterator[RenderableType]:

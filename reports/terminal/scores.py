@@ -8,7 +8,7 @@ from rich.text import Text
 from profharness.model.judged.result import Result
 from profharness.reports import score_wording as wording
 from profharness.reports.case_wording import shared_notes
-from profharness.reports.formatting import indented, plain, styled
+from profharness.reports.formatting import indented, note, plain, styled
 from profharness.reports.tables import Table
 
 
@@ -19,11 +19,11 @@ def render_scores(result: Result) -> Iterator[RenderableType]:
     for name, score in judged:
         if lines := [line for line in wording.explanations(score) if len(names_by_line[line]) == 1]:
             yield from ("", Text.assemble(styled(score.verdict), "  ", plain(name, "bold")))
-            yield from (indented(plain(line)) for line in lines)
+            yield from (note(line, is_indented=True) for line in lines)
     for line, names in names_by_line.items():
         if len(names) > 1:
             yield from ("", plain(f"In {len(names)} candidates", "bold"))
-            yield from (indented(text) for text in (plain(", ".join(names), "dim"), plain(line)))
+            yield from (indented(plain(", ".join(names), "dim")), note(line, is_indented=True))
     rows: list[list[str | Text]] = [
         [wording.label(score, result), styled(score.verdict), *wording.cells(score)] for score in result.scores
     ]

@@ -80,11 +80,13 @@ def _formats_answer(context: Context) -> dict[str, Any]:
 
 
 def _errors(context: Context) -> Iterator[tuple[float, float]]:
-    """Yield the largest absolute error and the relative error of each result, on values like the workload's."""
+    """Yield the largest absolute error and the relative error of each result, on usual values or a counter-example."""
     for entry in context.compared:
         # Where eager varies from run to run, a distance is mostly its own randomness.
         varies = any(found.obstacle in ("random", "unrepeatable") for found in entry.differences)
-        if varies or not (entry.has_distances and SCENARIOS[entry.scenario].has_usual_values):
+        row = SCENARIOS[entry.scenario]
+        is_counterexample = entry.outcome == "wrong" and row.kind.severity == "error"
+        if varies or not (entry.has_distances and (row.has_usual_values or is_counterexample)):
             continue
         yield 0, 0  # a result that is identical to eager's has no distance
         for found in entry.differences:

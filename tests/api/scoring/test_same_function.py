@@ -88,6 +88,11 @@ def test_weights_that_cannot_be_matched_are_named(scores):
     assert "could not be given the reference's linear.weight" in scores["unmatched"].message
 
 
+def test_the_line_is_printed_whole(scores, folder, cli):
+    assert f"  {scores['no_relu'].counterexample}" in cli("validate", folder / "run").stdout.splitlines()
+    assert scores["no_relu"].relative_error > 0.1
+
+
 def test_the_line_gives_the_inputs_and_the_weights(scores):
     assert eval(scores["no_relu"].counterexample, {"profharness": ph}).args[0].min() < 0
     weights = eval(scores["no_gain"].counterexample, {"profharness": ph}).weights

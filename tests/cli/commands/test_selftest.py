@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-pytestmark = [pytest.mark.nsys, pytest.mark.usefixtures("started_warm")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("started_warm")]
 
 
 def test_the_selftest_catches_the_faults_that_need_no_gpu(cli, tmp_path):
-    done = cli("selftest", "--device", "cpu", "--format", "json", cwd=tmp_path)
+    done = cli("selftest", "--device", "cpu", "--tracer", "kineto", "--format", "json", cwd=tmp_path)
     printed = json.loads(done.stdout)
     counts = printed["counts"]
     wrong = [trial for trial in printed["trials"] if trial["fault"] == "missed" or trial["twin"] == "false alarm"]
