@@ -44,11 +44,18 @@ def stage_of(case: CaseResult) -> int:
     return {"skipped": _SKIPPED, "failed": _FAILED}.get(case.verdict, _PENDING)
 
 
+def progress_of(run: Result) -> tuple[int, int]:
+    """Return a key that is higher for a later copy of the same run."""
+    return sum(case.revision for case in run.cases), sum(stage_of(case) + 1 for case in run.cases)
+
+
 def is_further(case: CaseResult, known: CaseResult | None) -> bool:
     """Return whether one record of a case in a run is a later one than another. A case may be measured again."""
-    if known and case.worker and known.worker and case.worker != known.worker and was_tried(case):
-        return case.worker > known.worker
-    return known is None or stage_of(case) > stage_of(known)
+    if known is None:
+        return True
+    if case.revision != known.revision and was_tried(case) and was_tried(known):
+        return case.revision > known.revision
+    return stage_of(case) > stage_of(known)
 
 
 def was_tried(case: CaseResult) -> bool:

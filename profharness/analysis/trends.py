@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from profharness.analysis.compare import SAME_WITHIN, compare_results, differences_of
+from profharness.analysis.compare import compare_results, differences_of
 from profharness.analysis.run_order import supersedes, was_tried, why_not_valid
 from profharness.model.judged.comparison import CaseComparison
 from profharness.model.judged.page_data import Mark, Point, Trend
-from profharness.model.judged.result import Result
+from profharness.model.judged.result import SAME_WITHIN, Result
 
 LIMIT_PERCENT = 100 * SAME_WITHIN
 BASELINE_RUNS = 5

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from profharness.analysis.compare_traces import compare_traces
 from profharness.analysis.dashboard import rows_over_time
-from profharness.analysis.run_order import by_machine, stage_of
+from profharness.analysis.run_order import by_machine, progress_of
 from profharness.analysis.trends import LIMIT_PERCENT, trends
 from profharness.api.judging import judge_recording, with_judges
 from profharness.api.options import Judging, JudgingOptions
@@ -96,9 +96,7 @@ def _judge_with_details(recording: Recording, judging: Judging) -> JudgedRun:
 def distinct(judged_runs: Iterable[JudgedRun]) -> list[JudgedRun]:
     """Return one copy of each run: the one that got furthest, or else the last that was named."""
     found: dict[tuple[str, str], JudgedRun] = {}
-    for judged in sorted(
-        judged_runs, key=lambda copy: sum(stage_of(case) + 1 + (case.worker or 0) for case in copy.result.cases)
-    ):
+    for judged in sorted(judged_runs, key=lambda copy: progress_of(copy.result)):
         found[judged.result.run_id, judged.result.created or judged.result.path] = judged
     return [judged for _, judged in sorted(found.items())]
 

@@ -189,7 +189,7 @@ def _identity(case: Case) -> dict[str, Any]:
     fields = spec.model_dump(
         include={"workload", "params", "pass_name", "executor", "l2", "compare_wall", "cold_caches"}
     )
-    fields |= {"param_values": spec.param_values, "test": spec.test, "worker": case.worker}
+    fields |= {"param_values": spec.param_values, "test": spec.test, "revision": spec.revision}
     return {"id": spec.id, "group": spec.group, "candidate": spec.scoring and spec.scoring.candidate, **fields}
 
 

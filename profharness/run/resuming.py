@@ -11,7 +11,7 @@ from profharness.run.repeats import with_repeats_pending
 from profharness.store.folder import Recording
 from profharness.tools.code import edited
 
-_KEPT = ("tolerance", "default_tolerance", "processes")
+_KEPT = ("tolerance", "default_tolerance", "processes", "revision")
 """What a case keeps from the command that began the run, unless the command that resumes it says otherwise."""
 
 
@@ -21,9 +21,13 @@ def edited_files(run: Run) -> dict[str, str]:
     return {case.spec.id: by_worker[case.worker] for case in (*run.repeats, *run.cases) if case.worker in by_worker}
 
 
+def revised(spec: CaseSpec, old: CaseSpec) -> CaseSpec:
+    return spec.model_copy(update={"revision": old.revision + 1})
+
+
 def without_outdated(run: Run, files: Mapping[str, str]) -> Run:
     """Return the run with those cases pending again, since old and new code must not be compared within it."""
-    cases = [Case(spec=case.spec) if case.spec.id in files else case for case in run.cases]
+    cases = [Case(spec=revised(case.spec, case.spec)) if case.spec.id in files else case for case in run.cases]
     repeats = [case for case in run.repeats if case.spec.id not in files]
     remarks = [
         f"{Path(file).name} was edited, so the cases that use it were measured again." for file in files.values()

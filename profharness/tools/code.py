@@ -8,6 +8,7 @@ import sysconfig
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 
 from profharness.model.stored.run import Code
 from profharness.tools.entry_points import PACKAGE_FOLDER
@@ -50,8 +51,11 @@ class ImportedFiles:
         """Return the digest of each file that has been imported since the last call."""
         names = sys.modules.keys() - self._seen
         self._seen |= names
-        # A lazy module would import something if it were asked for an attribute. torch's are generated, if not its own.
-        own = (getattr(sys.modules.get(name), "__dict__", {}) for name in names if not name.startswith("torch."))
+        modules = (sys.modules.get(name) for name in names if not name.startswith("torch."))  # some are generated
+        # A lazy module would be imported if it were asked for an attribute.
+        own = (
+            object.__getattribute__(module, "__dict__") for module in modules if issubclass(type(module), ModuleType)
+        )
         files = {file for scope in own if isinstance(file := scope.get("__file__"), str)}
         found = {file: _digest(file) for file in files if file.startswith("/") and not file.startswith(self._not_own)}
         return {file: digest for file, digest in found.items() if digest}

@@ -40,7 +40,6 @@ def across_processes(results: Sequence[CaseResult]) -> CaseResult:
         **_worst_figures(measured),
         "verdict": worst(result.verdict if result.verdict != "skipped" else "unknown" for result in results),
         "ending": last.ending,
-        "worker": max(result.worker or 0 for result in results) or None,
         "reason": last.reason and f"In process {len(results)}: {last.reason}",
         "findings": sorted(_findings(measured), key=lambda finding: get_args(Severity).index(finding.severity)),
         "checks": {

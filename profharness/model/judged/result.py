@@ -165,8 +165,8 @@ class CaseResult(Figures, Summarised):
     test: SuiteTest | None = None
     """In a run of `pytest --profharness`, the test that the case comes from."""
     l2: str | None = None
-    worker: int | None = None
-    """The number of the process that last tried it. A later measurement in the same run has a higher one."""
+    revision: int = 0
+    """It rises when `--resume` measures the case anew, as after an edit."""
     verdict: Verdict
     ending: Ending | None = None
     """How the case ended, if it failed or was skipped."""
@@ -231,7 +231,8 @@ class CaseResult(Figures, Summarised):
         """What is shown in place of a speed-up whose interval includes 1."""
         if not (self.no_difference and self.speedup_ci):
             return None
-        return "no difference" if max(abs(end - 1) for end in self.speedup_ci) <= SAME_WITHIN else "inconclusive"
+        low, high = self.speedup_ci
+        return "no difference" if low >= 1 - SAME_WITHIN and high <= 1 + SAME_WITHIN else "inconclusive"
 
     @property
     def speedup_counts_host_work(self) -> bool:

@@ -15,7 +15,7 @@ from profharness.model.stored.run import Machine
 from profharness.model.text import encodable
 from profharness.run.problems.matching import Pairing
 from profharness.run.problems.reading import FoundProblem, Size, digest_of
-from profharness.run.resuming import edited_files, without_outdated
+from profharness.run.resuming import edited_files, revised, without_outdated
 from profharness.store.folder import Recording
 
 
@@ -127,7 +127,7 @@ def resumed(earlier: Recording, machine: Machine, specs: Sequence[CaseSpec]) -> 
             has_result = old.status == "measured" or (old.status == "failed" and spec.scoring.candidate)
             if has_result and old.spec.scoring == spec.scoring and old.spec.sanitize >= spec.sanitize:
                 continue
-        cases[spec.id] = new_case(spec)
+        cases[spec.id] = new_case(revised(spec, old.spec) if old and (old.worker or old.spec.revision) else spec)
     answered = {case.spec.workload for case in cases.values() if case.spec.executor != NO_CANDIDATE}
     kept = [case for case in cases.values() if case.spec.executor != NO_CANDIDATE or case.spec.workload not in answered]
     return Recording(earlier.folder, run.model_copy(update={"cases": kept}))
