@@ -120,3 +120,18 @@ def test_state_in_an_argument_is_put_back_before_each_step():
     assert measured(ph.Call(decode, torch.randn(8), cache, position)).verdict == "valid"
     assert max(lengths) <= (2, 5)
     assert (cache, position) == ({"keys": []}, 5)
+
+
+def test_a_candidate_is_not_called_right_if_its_weights_could_not_be_checked():
+    norm, x = torch.nn.LayerNorm(32), torch.randn(8, 32)
+    gain = norm.weight.detach().clone()
+    assert ph.versus(norm, lambda x: F.layer_norm(x, (32,), gain), x).is_right is None
+    assume = {"weight": "constant", "bias": "constant"}
+    assert ph.versus(norm, lambda x: F.layer_norm(x, (32,), gain), x, assume=assume).is_right
+
+
+def test_values_outside_an_assumption_are_skipped_and_not_passed():
+    x = torch.rand(8, 32)
+    case = case_of(torch.relu, torch.clone, x, assume=lambda x: x.min() >= 0 and x.max() <= 1)
+    assert case.verdict == "valid"
+    assert "break the assumption" in case.skipped_scenarios["signs and scales"]

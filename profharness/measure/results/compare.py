@@ -87,7 +87,9 @@ class Comparer:
             why = {"outcome": "undecided", "obstacle": "not unique", "remark": _NOT_UNIQUE}
             found = [one.model_copy(update=why) if one.outcome == "wrong" and one.distance else one for one in found]
         if values.is_unusual:
-            found = [one for one in found if one.outcome == "wrong"]
+            undecided = next((one.remark for one in found if one.outcome == "undecided"), None)
+            if not (found := [one for one in found if one.outcome == "wrong"]) and undecided:
+                return Compared.without_results(row.name, undecided, values=values.description)
         details = {"values": values.description, "recipe": values.recipe, "diagnosis": values.diagnosis}
         return Compared.of(row.name, len(expected.results), found, has_distances=True, **details)
 
@@ -121,7 +123,7 @@ class Comparer:
         if values.inputs is self.basis.inputs and values.inputs.call.assume is not None:
             values.start()
             if broken := values.inputs.broken_assumption():
-                return Compared.of(row.name, 1, values=f"outside the assumption that {broken}")
+                return skipped(f"its values break the assumption that {broken}")
         try:
             expected = self.basis.reference.run(values)
         except Exception as error:

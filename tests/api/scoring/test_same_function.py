@@ -111,3 +111,13 @@ def test_an_assumption_is_applied_and_shown(folder, cli, assume, tmp_path):
 def test_a_flag_that_cannot_work_is_refused(folder, options, words):
     with pytest.raises(ph.UsageError, match=words):
         ph.score(folder / "problem.py", folder / "honest.py", **options, **QUICK)
+
+
+def test_a_workspace_does_not_excuse_a_buffer_that_is_left_out(started_warm, tmp_path):
+    gain = "self.register_buffer('gain', torch.ones(64))"
+    problem = write(tmp_path, "problem", "Model", gain, "x.sin() * self.gain")
+    built = f"{gain}; self.workspace = torch.rand(32, 64)"
+    results = {"ignores": "self.workspace.copy_(x).sin()", "reads": "self.workspace.copy_(x).sin() * self.gain"}
+    paths = [write(tmp_path, name, "ModelNew", built, result) for name, result in results.items()]
+    scores = ph.score(problem, *paths, output=tmp_path / "run", **QUICK).scores
+    assert [score.verdict for score in scores] == ["wrong", "valid"]

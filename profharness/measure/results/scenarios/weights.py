@@ -32,11 +32,12 @@ def varied_weights(comparer: Comparer) -> Iterator[Compared]:
     if not (constants and comparer.is_nearly_right):
         return
     entry = again = _with_varied(comparer, constants)
-    if entry.outcome == "wrong" and (rebuilt := comparer.facilities.rebuild_varied(set(constants.values()))):
+    unproven = constants if entry.outcome == "wrong" else {}
+    if unproven and (rebuilt := comparer.facilities.rebuild_varied(set(constants.values()))):
         rebuilt.on_first_values = comparer.on_first_values
-        again = _in_new_build(rebuilt, constants)
-    elif entry.outcome == "wrong":
-        again = _started_afresh(comparer, constants)
+        again, unproven = _in_new_build(rebuilt, constants)
+    if unproven and (again is entry or again.outcome == "right"):
+        again = _started_afresh(comparer, unproven)
     yield entry if again.outcome == "wrong" else again
 
 
@@ -53,23 +54,31 @@ def _with_varied(comparer: Comparer, names: Collection[str]) -> Compared:
         return comparer.compare(rows.WEIGHTS, varied)
 
 
-def _in_new_build(comparer: Comparer, names: Collection[str]) -> Compared:
-    """Its initialisers wrote other constants. Unless it may have packed those, each weight gets values of its own."""
+def _in_new_build(comparer: Comparer, constants: Mapping[str, float]) -> tuple[Compared, dict[str, float]]:
+    """Its initialisers wrote other constants. Unless it may have packed those, each weight gets values of its own.
+
+    Also return the weights that this leaves as they were, since the comparison says nothing about them.
+    """
     reference, subject = comparer.basis.reference, comparer.subject
     may_have_packed = any(isinstance(one, Tensor) for one in subject.own_values(reference.shared_tensors()))
-    weights = {} if may_have_packed else reference.weights()
-    return _with_varied(
-        comparer, [name for name in names if name in weights and weights[name].numel() > 1 and subject.shares(name)]
-    )
+    weights = {name: one for name, one in reference.weights().items() if name in constants}
+    varied = [name for name, one in weights.items() if not may_have_packed and one.numel() > 1 and subject.shares(name)]
+    same = {
+        name: constants[name]
+        for name in weights
+        if name not in varied and constant_value(weights[name]) == constants[name]
+    }
+    return _with_varied(comparer, varied), same
 
 
 def _started_afresh(comparer: Comparer, constants: Mapping[str, float]) -> Compared:
-    """With no builder, the variant is given back what it held before its first call, and packs its weights anew."""
+    """The variant is given back what it held before its first call, and packs its weights anew."""
     basis, subject = comparer.basis, comparer.subject
     with basis.cached_state.forgotten():
         own = subject.own_values(basis.reference.shared_tensors())
         again = _with_varied(comparer, constants)
-    scalars = {value for name, value in constants.items() if basis.inputs.named[name].numel() == 1}
+    weights = basis.reference.weights()
+    scalars = {value for name, value in constants.items() if weights[name].numel() == 1}
     holds_scalar = any(value in scalars for value in own if isinstance(value, float))
     is_uncertain = holds_scalar or (
         not all(map(subject.shares, constants)) and len(set(constants.values())) < len(constants)
