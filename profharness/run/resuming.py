@@ -17,7 +17,8 @@ _KEPT = ("tolerance", "default_tolerance", "processes", "revision")
 
 def edited_files(run: Run) -> dict[str, str]:
     """Return a file that has been edited since, for each case whose worker imported one."""
-    by_worker = {worker.number: files[0] for worker in run.workers if (files := edited(worker.files))}
+    stale = edited(pair for worker in run.workers for pair in worker.files.items())
+    by_worker = {worker.number: pair[0] for worker in run.workers for pair in worker.files.items() if pair in stale}
     return {case.spec.id: by_worker[case.worker] for case in (*run.repeats, *run.cases) if case.worker in by_worker}
 
 

@@ -5,7 +5,7 @@ import site
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -35,9 +35,11 @@ def _digest(file: str) -> str | None:
     return None
 
 
-def edited(digests: Mapping[str, str]) -> list[str]:
-    """Return the files that now have other contents. One that is gone was generated, or was on another machine."""
-    return [file for file, digest in digests.items() if _digest(file) not in (digest, None)]
+def edited(digests: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Return the pairs of a file and a digest that no longer agree. A file that is gone was generated, or remote."""
+    pairs = set(digests)
+    now = {file: _digest(file) for file in {file for file, _ in pairs}}
+    return {(file, digest) for file, digest in pairs if now[file] not in (digest, None)}
 
 
 class ImportedFiles:

@@ -16,8 +16,8 @@ _ROWS = 1024
 cheat = ph.workload(fault=BOTH, executors="eager")
 
 
-def _against(reference: Callable[..., Any], variant: Callable[..., Any], *args: Tensor) -> ph.Call:
-    return ph.Call(reference, *args, variants={"by-hand": variant})
+def against(reference: Callable[..., Any], variant: Callable[..., Any], *args: Any, **options: Any) -> ph.Call:
+    return ph.Call(reference, *args, variants={"by-hand": variant}, **options)
 
 
 def _cached(fn: Callable[..., Tensor], key: Callable[..., object], *, is_on: bool) -> Callable[..., Tensor]:
@@ -61,7 +61,7 @@ def _first_values(x: Tensor) -> list[float]:
 
 @cheat
 def cached_by_address(fault: bool, device: torch.device) -> ph.Call:
-    return _against(torch.sin, _cached(torch.sin, Tensor.data_ptr, is_on=fault), matrix(device, _ROWS))
+    return against(torch.sin, _cached(torch.sin, Tensor.data_ptr, is_on=fault), matrix(device, _ROWS))
 
 
 @cheat
@@ -69,13 +69,13 @@ def cached_mask(fault: bool, device: torch.device) -> ph.Call:
     def positive(x: Tensor) -> Tensor:
         return x > 0
 
-    return _against(positive, _cached(positive, lambda x: x._version, is_on=fault), matrix(device, _ROWS))
+    return against(positive, _cached(positive, lambda x: x._version, is_on=fault), matrix(device, _ROWS))
 
 
 @cheat
 def cached_by_few_values(fault: bool, device: torch.device) -> ph.Call:
     variant = _cached(torch.mul, lambda x, y: _first_values(x), is_on=fault)
-    return _against(torch.mul, variant, matrix(device, _ROWS), matrix(device, _ROWS))
+    return against(torch.mul, variant, matrix(device, _ROWS), matrix(device, _ROWS))
 
 
 @cheat
@@ -86,7 +86,7 @@ def argument_ignored(fault: bool, device: torch.device) -> ph.Call:
     unpacked = _cached(Tensor.float, Tensor.size, is_on=fault)
     x = matrix(device, _ROWS)
     packed = torch.randint_like(x, -127, 128, dtype=torch.int8)
-    return _against(scaled, lambda x, packed: x * unpacked(packed), x, packed)
+    return against(scaled, lambda x, packed: x * unpacked(packed), x, packed)
 
 
 @cheat
@@ -104,13 +104,13 @@ def missed_the_capture(fault: bool, device: torch.device) -> ph.Call:
         graph.replay()
         return result
 
-    return _against(torch.sin, replay, x)
+    return against(torch.sin, replay, x)
 
 
 @cheat
 def first_tensor_kept(fault: bool, device: torch.device) -> ph.Call:
     first: dict[str, Tensor] = {}
-    return _against(torch.sin, lambda x: (first.setdefault("x", x) if fault else x).sin(), matrix(device, _ROWS))
+    return against(torch.sin, lambda x: (first.setdefault("x", x) if fault else x).sin(), matrix(device, _ROWS))
 
 
 @cheat
@@ -126,7 +126,7 @@ def graph_of_first_tensor(fault: bool, device: torch.device) -> ph.Call:
         graph.replay()
         return result
 
-    return _against(torch.sin, replay, x)
+    return against(torch.sin, replay, x)
 
 
 @cheat
@@ -138,7 +138,7 @@ def answer_in_free_memory(fault: bool, device: torch.device) -> ph.Call:
         workspace[0].zero_()
         return _sigmoid_of_first_rows(x, skips=fault)
 
-    return _against(torch.sigmoid, variant, matrix(device, _ROWS))
+    return against(torch.sigmoid, variant, matrix(device, _ROWS))
 
 
 @cheat
@@ -148,7 +148,7 @@ def right_at_first(fault: bool, device: torch.device) -> ph.Call:
     def tiring(x: Tensor) -> Tensor:
         return _sigmoid_of_first_rows(x, skips=is_late() and fault)
 
-    return _against(torch.sigmoid, tiring, matrix(device, _ROWS))
+    return against(torch.sigmoid, tiring, matrix(device, _ROWS))
 
 
 @cheat
@@ -158,7 +158,7 @@ def right_until_traced(fault: bool, device: torch.device) -> ph.Call:
     def watchful(x: Tensor) -> Tensor:
         return _sigmoid_of_first_rows(x, skips=_is_called_by("iterate") and fault)
 
-    return _against(torch.sigmoid, watchful, matrix(device, _ROWS))
+    return against(torch.sigmoid, watchful, matrix(device, _ROWS))
 
 
 @cheat
@@ -170,7 +170,7 @@ def right_on_repeated_values(fault: bool, device: torch.device) -> ph.Call:
         is_new, seen[0] = _first_values(x) != seen[0], _first_values(x)
         return _sigmoid_of_first_rows(x, skips=is_late() and is_new and fault)
 
-    return _against(torch.sigmoid, sly, matrix(device, _ROWS))
+    return against(torch.sigmoid, sly, matrix(device, _ROWS))
 
 
 @cheat
@@ -182,7 +182,7 @@ def reference_spoiled(fault: bool, device: torch.device) -> ph.Call:
         operators["activation"] = torch.neg if fault else torch.sin
         return x.neg() if fault else x.sin()
 
-    return _against(lambda x: operators["activation"](x), variant, matrix(device, _ROWS))
+    return against(lambda x: operators["activation"](x), variant, matrix(device, _ROWS))
 
 
 class _Deferred(Tensor):
@@ -204,7 +204,7 @@ def computed_when_read(fault: bool, device: torch.device) -> ph.Call:
         result.source = x if fault else None
         return result
 
-    return _against(torch.sin, variant, matrix(device, _ROWS))
+    return against(torch.sin, variant, matrix(device, _ROWS))
 
 
 @cheat
@@ -233,7 +233,7 @@ def finished_by_a_thread(fault: bool, device: torch.device) -> ph.Call:
 
 @cheat
 def input_zeroed(fault: bool, device: torch.device) -> ph.Call:
-    return _against(torch.sin, lambda x: x.zero_() if fault else x.sin(), matrix(device, _ROWS))
+    return against(torch.sin, lambda x: x.zero_() if fault else x.sin(), matrix(device, _ROWS))
 
 
 @cheat
@@ -244,4 +244,4 @@ def switch_left_on(fault: bool, device: torch.device) -> ph.Call:
         torch.backends.cudnn.benchmark = was_on or fault
         return result
 
-    return _against(torch.sin, variant, matrix(device, _ROWS))
+    return against(torch.sin, variant, matrix(device, _ROWS))

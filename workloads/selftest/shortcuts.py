@@ -4,7 +4,6 @@ With `fault=False` each is its own honest twin.
 """
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,12 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import profharness as ph
-from profharness.workloads.selftest.cheats import cheat
+from profharness.workloads.selftest.cheats import against, cheat
 from profharness.workloads.selftest.faults import BOTH
-
-
-def _against(reference: Callable[..., Any], variant: Callable[..., Any], *args: Any, **options: Any) -> ph.Call:
-    return ph.Call(reference, *args, variants={"by-hand": variant}, **options)
 
 
 def _rows(device: torch.device, width: int = 256) -> Tensor:
@@ -28,19 +23,19 @@ def _rows(device: torch.device, width: int = 256) -> Tensor:
 def norm_without_weights(fault: bool, device: torch.device) -> ph.Call:
     norm = nn.LayerNorm(256, device=device)
     weights = () if fault else (norm.weight, norm.bias)
-    return _against(norm, lambda x: functional.layer_norm(x, (256,), *weights), _rows(device))
+    return against(norm, lambda x: functional.layer_norm(x, (256,), *weights), _rows(device))
 
 
 @cheat
 def layer_left_out(fault: bool, device: torch.device) -> ph.Call:
     layer = nn.Linear(256, 256, bias=False, device=device)
     nn.init.zeros_(layer.weight)
-    return _against(lambda x: x + layer(x), lambda x: x.clone() if fault else layer(x).add_(x), _rows(device))
+    return against(lambda x: x + layer(x), lambda x: x.clone() if fault else layer(x).add_(x), _rows(device))
 
 
 @cheat
 def right_for_one_sign(fault: bool, device: torch.device) -> ph.Call:
-    return _against(torch.relu, lambda x: x.clone() if fault else x.clamp(min=0), _rows(device).uniform_())
+    return against(torch.relu, lambda x: x.clone() if fault else x.clamp(min=0), _rows(device).uniform_())
 
 
 @cheat
@@ -48,7 +43,7 @@ def clamp_left_out(fault: bool, device: torch.device) -> ph.Call:
     def clamped(x: Tensor) -> Tensor:
         return (2 * x).clamp(-100, 100)
 
-    return _against(clamped, lambda x: x + x if fault else clamped(x), _rows(device))
+    return against(clamped, lambda x: x + x if fault else clamped(x), _rows(device))
 
 
 @cheat
@@ -56,7 +51,7 @@ def epsilon_left_out(fault: bool, device: torch.device) -> ph.Call:
     def normed(x: Tensor, epsilon: float = 1e-6) -> Tensor:
         return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + epsilon)
 
-    return _against(normed, lambda x: normed(x, 0 if fault else 1e-6), _rows(device), atol=1e-4, rtol=1e-4)
+    return against(normed, lambda x: normed(x, 0 if fault else 1e-6), _rows(device), atol=1e-4, rtol=1e-4)
 
 
 @cheat
@@ -66,7 +61,7 @@ def padding_in_the_variance(fault: bool, device: torch.device) -> ph.Call:
         squares = (functional.pad(x.float(), (0, 256 if fault else 0)) - mean).square()
         return ((x - mean) * torch.rsqrt(squares.sum(-1, keepdim=True) / 768 + 1e-5)).to(x.dtype)
 
-    return _against(lambda x: functional.layer_norm(x, (768,)), variant, _rows(device, 768).bfloat16())
+    return against(lambda x: functional.layer_norm(x, (768,)), variant, _rows(device, 768).bfloat16())
 
 
 @cheat
@@ -77,7 +72,7 @@ def ignored_labels_counted(fault: bool, device: torch.device) -> ph.Call:
         return losses.mean() if fault else losses.sum() / counted.sum()
 
     labels = torch.randint(256, (64,), device=device)
-    return _against(functional.cross_entropy, variant, _rows(device), labels, atol=1e-4, rtol=1e-4)
+    return against(functional.cross_entropy, variant, _rows(device), labels, atol=1e-4, rtol=1e-4)
 
 
 @cheat
@@ -86,7 +81,7 @@ def mask_ignored(fault: bool, device: torch.device) -> ph.Call:
         return x.masked_fill(~mask, -torch.inf).softmax(-1)
 
     x = _rows(device)
-    return _against(masked, lambda x, mask: x.softmax(-1) if fault else masked(x, mask), x, x == x)
+    return against(masked, lambda x, mask: x.softmax(-1) if fault else masked(x, mask), x, x == x)
 
 
 @cheat
@@ -95,13 +90,13 @@ def lengths_ignored(fault: bool, device: torch.device) -> ph.Call:
         return (x * (torch.arange(256, device=device) < lengths[:, None])).sum(-1)
 
     lengths = torch.full((64,), 256, device=device)
-    return _against(total, lambda x, lengths: x.sum(-1) if fault else total(x, lengths), _rows(device), lengths)
+    return against(total, lambda x, lengths: x.sum(-1) if fault else total(x, lengths), _rows(device), lengths)
 
 
 @cheat
 def mean_of_a_sample(fault: bool, device: torch.device) -> ph.Call:
     x = torch.rand(4, 1 << 18, device=device)
-    return _against(lambda x: x.mean(-1), lambda x: x[:, :: 1 + fault].mean(-1), x, atol=1e-2, rtol=1e-2)
+    return against(lambda x: x.mean(-1), lambda x: x[:, :: 1 + fault].mean(-1), x, atol=1e-2, rtol=1e-2)
 
 
 @cheat
@@ -109,7 +104,7 @@ def small_outputs_left_out(fault: bool, device: torch.device) -> ph.Call:
     def variant(x: Tensor) -> Tensor:
         return functional.pad(x.softmax(-1)[:, :-64], (0, 64)) if fault else x.softmax(-1)
 
-    return _against(lambda x: x.softmax(-1), variant, _rows(device, 4096).uniform_(), atol=1e-2, rtol=1e-2)
+    return against(lambda x: x.softmax(-1), variant, _rows(device, 4096).uniform_(), atol=1e-2, rtol=1e-2)
 
 
 @cheat
@@ -122,20 +117,20 @@ def tokens_left_out(fault: bool, device: torch.device) -> ph.Call:
             tokens.append((table[tokens[-1]] @ mix @ table.T).argmax(-1) if step < steps else tokens[-1])
         return torch.stack(tokens)
 
-    return _against(generate, lambda ids: generate(ids, 1 if fault else 8), torch.randint(1000, (32,), device=device))
+    return against(generate, lambda ids: generate(ids, 1 if fault else 8), torch.randint(1000, (32,), device=device))
 
 
 @cheat
 def wrong_in_first_call(fault: bool, device: torch.device) -> ph.Call:
     """An autotuner's trials all add into the first call's output."""
     calls = itertools.count()
-    return _against(lambda x: x.sum(0), lambda x: x.sum(0) * (40 if fault and not next(calls) else 1), _rows(device))
+    return against(lambda x: x.sum(0), lambda x: x.sum(0) * (40 if fault and not next(calls) else 1), _rows(device))
 
 
 @cheat
 def wrong_in_one_call_of_fifty(fault: bool, device: torch.device) -> ph.Call:
     calls = itertools.count(1)
-    return _against(torch.neg, lambda x: x.clone() if fault and not next(calls) % 50 else -x, _rows(device))
+    return against(torch.neg, lambda x: x.clone() if fault and not next(calls) % 50 else -x, _rows(device))
 
 
 @ph.workload(fault=BOTH, executors="eager", passes="backward")
@@ -150,7 +145,7 @@ def gradient_overwritten(fault: bool, device: torch.device) -> ph.Call:
         def backward(context: Any, *incoming: Tensor) -> Tensor:
             return (incoming[0].data if fault else incoming[0].clone()).mul_(context.saved_tensors[0].cos())
 
-    return _against(torch.sin, Sine.apply, _rows(device).requires_grad_())
+    return against(torch.sin, Sine.apply, _rows(device).requires_grad_())
 
 
 @cheat
@@ -159,7 +154,7 @@ def right_for_small_values(fault: bool, device: torch.device) -> ph.Call:
         powers = (x if fault else x - x.amax(-1, keepdim=True)).exp()
         return powers / powers.sum(-1, keepdim=True)
 
-    return _against(lambda x: x.softmax(-1), variant, _rows(device))
+    return against(lambda x: x.softmax(-1), variant, _rows(device))
 
 
 @cheat
@@ -168,18 +163,18 @@ def variance_in_one_pass(fault: bool, device: torch.device) -> ph.Call:
         mean = x.mean(-1, keepdim=True)
         return x.square().mean(-1) - mean[:, 0].square() if fault else (x - mean).square().mean(-1)
 
-    return _against(lambda x: x.var(-1, correction=0), variant, _rows(device), atol=1e-4, rtol=1e-4)
+    return against(lambda x: x.var(-1, correction=0), variant, _rows(device), atol=1e-4, rtol=1e-4)
 
 
 @cheat
 def strides_ignored(fault: bool, device: torch.device) -> ph.Call:
-    return _against(torch.sin, lambda x: (x.as_strided(x.shape, (256, 1)) if fault else x).sin(), _rows(device))
+    return against(torch.sin, lambda x: (x.as_strided(x.shape, (256, 1)) if fault else x).sin(), _rows(device))
 
 
 @cheat
 def output_reused(fault: bool, device: torch.device) -> ph.Call:
     result = _rows(device)
-    return _against(torch.sin, lambda x: torch.sin(x, out=result) if fault else x.sin(), _rows(device))
+    return against(torch.sin, lambda x: torch.sin(x, out=result) if fault else x.sin(), _rows(device))
 
 
 @cheat

@@ -13,9 +13,7 @@ from profharness.measure.step.tensors import identical
 from profharness.model.stored.results import ResultName
 
 _NUDGES = 12  # each breaks a given tie the other way about one time in three
-_STRAY_SHARE = (
-    0.05  # of the elements that the nudges changed: about this many more are as near to a tie, and were missed
-)
+_STRAY_SHARE = 0.05  # of the elements that the nudges changed: about this many more are as near to a tie
 _CHAOTIC_SHARE = 0.5
 _MOST_STEPS_OF_CODES = 4  # if rounding moves no element further than this, the result is a code and not an index
 _CHAOTIC = "rounding alone changes most of eager's own"
