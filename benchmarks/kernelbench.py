@@ -4,10 +4,12 @@
 
 CHECKOUT is a clone of ScalingIntelligence/KernelBench. `--only` chooses among names such as 1/24, and `7$` gives the 25
 problems whose number ends in 7. `--peer` then times KernelBench's own evaluator on the same pairs, with one process for
-each, five trials of correctness and 100 of time. A run that was interrupted goes on where it stopped.
+each, five trials of correctness and 100 of time. A run that was interrupted goes on where it stopped. The scores are
+left in RUN.json.
 """
 
 import argparse
+import json
 import os
 import re
 import signal
@@ -17,10 +19,9 @@ import threading
 import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pynvml
-
-import profharness as ph
 
 PEER = """
 import sys
@@ -79,12 +80,13 @@ def main(options):
     pairs, readings = write_pairs(options.checkout, options.only, folder), [0]
     threading.Thread(target=watch_memory, args=(readings,), daemon=True).start()
     command = [sys.executable, "-m", "profharness", "score", folder / "problems", folder / "answers", "--resume"]
-    command += ["-o", options.output, *(["-j", options.jobs] if options.jobs else [])]
+    command += ["--format", "json", "-o", options.output, *(["-j", options.jobs] if options.jobs else [])]
     signal.signal(signal.SIGINT, lambda *_: None)  # `score` gets it too, and keeps what it has
     start = time.perf_counter()
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
+    printed = subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
     our_s, peer_s = time.perf_counter() - start, 0
-    report(ph.validate(options.output).scores)
+    options.output.with_suffix(".json").write_bytes(printed)
+    report([SimpleNamespace(**score) for score in json.loads(printed)["scores"]])
     print(f"score takes {our_s:.1f} s for {len(pairs)} pairs, with at most {max(readings) / 1e9:.1f} GB", flush=True)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(options.checkout / "src"), *sys.path])}

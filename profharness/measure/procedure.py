@@ -15,6 +15,8 @@ from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
 from profharness.model.workload import Call, Step
 
+_SLOW_STEP_S = 0.01
+
 
 @dataclass(frozen=True)
 class PreparedCase:
@@ -42,8 +44,8 @@ def measure_built(case: BuiltCase, checking: Checking, allocated_by_others: int,
         checking.before_first_call()
     with case.stage("warm-up"), checking.judging_illegal_access(), case.watch.watching():
         warmed = warm_up(case, checking, allocated_by_others)
-    if case.subject in ("executor", "variant"):  # comparing it with eager takes long, and is not timed
-        context.turn.share()
+    if case.subject in ("executor", "variant") or warmed.step_s > _SLOW_STEP_S:
+        context.turn.share()  # its probes take long, and are not timed
     with case.stage("probes"), checking.judging_illegal_access():
         probing = probe(case, checking, alone=alone)
     context.turn.take()

@@ -1,5 +1,7 @@
 """A worker's side of `-j`: it has the device to itself for any timing, and is suspended while another has it."""
 
+import ctypes
+import os
 import re
 import subprocess
 import sys
@@ -7,6 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import wraps
+from importlib.machinery import ExtensionFileLoader
 from time import monotonic
 from typing import Any
 
@@ -14,6 +17,7 @@ import torch
 
 from profharness.measure import internals
 from profharness.measure.environment import allocator
+from profharness.measure.environment.native_tuners import NativeTuners
 from profharness.measure.journal import Journal
 from profharness.measure.timing.timers import Timer
 from profharness.model.errors import SetupError
@@ -21,7 +25,7 @@ from profharness.model.stored.evidence import Case
 
 _SPARE_BYTES = 1 << 28
 _BYTES_OF_JOB = 1500 * 10**6  # for the CUDA contexts of a worker and a judge, which no reservation counts
-_NATIVE_TUNER = re.compile(r"EventElapsedTime|std::chrono|cudnnFind|benchmark\s*=\s*True|cuda\.tunable")
+_TURNS_TUNER_ON = re.compile(r"cudnnFind|benchmark\s*=\s*True|cuda\.tunable")
 
 
 def release_spare_memory(least_bytes: int = _SPARE_BYTES) -> None:
@@ -75,8 +79,8 @@ class Turn:
 class SharedTurn(Turn):
     """Every autotuner in Python waits for the GPU before it reads a clock. Such a wait therefore takes the turn."""
 
-    def __init__(self, journal: Journal, timer: Timer, jobs: int) -> None:
-        self._journal, self._timer, self._jobs = journal, timer, jobs
+    def __init__(self, journal: Journal, timer: Timer, jobs: int, tuners: NativeTuners) -> None:
+        self._journal, self._timer, self._jobs, self._tuners = journal, timer, jobs, tuners
         self._alone: bool | None = False
         """None while it waits."""
         self._idle_workers, self._suspended_s, self._refusals = 0, 0.0, 0
@@ -87,7 +91,10 @@ class SharedTurn(Turn):
             setattr(owner, name, self._timing(getattr(owner, name)))
         for name in ("run", "call"):  # such as ninja, nvcc and ptxas
             setattr(subprocess, name, self._compiling(getattr(subprocess, name)))
+        for loader, name in ((ExtensionFileLoader, "exec_module"), (ctypes.CDLL, "__init__")):
+            setattr(loader, name, self._loading(getattr(loader, name)))
         internals.wrap_compilers(self._compiling, self._timing)
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_may_tune", False))  # only the worker has a seat
 
     def _timing(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
@@ -113,16 +120,25 @@ class SharedTurn(Turn):
 
         return beside_others
 
+    def _loading(self, function: Callable[..., None]) -> Callable[..., None]:
+        @wraps(function)
+        def then_in_turn(*args: Any, **kwargs: Any) -> None:
+            function(*args, **kwargs)
+            if self._may_tune and not self._alone and self._tuners.may_be_loaded() and not _is_capturing():
+                self.take()
+
+        return then_in_turn
+
     def _take_for_native_tuner(self) -> None:
         """An autotuner in native code, such as cuDNN's, cannot be stopped to wait for its turn."""
         is_tunable = self._timer.device.type == "cuda" and torch.cuda.tunable.is_enabled()
-        if self._names_native_tuner or torch.backends.cudnn.benchmark or is_tunable:
+        if self._names_native_tuner or torch.backends.cudnn.benchmark or is_tunable or self._tuners.may_be_loaded():
             self.take()
 
     def begin_case(self, source_text: Callable[[], str]) -> None:
-        self._may_tune, self._names_native_tuner = True, bool(_NATIVE_TUNER.search(source_text()))
+        self._may_tune, self._names_native_tuner = True, bool(_TURNS_TUNER_ON.search(source_text()))
         self._refusals = allocator.refusals(self._timer.device)
-        self.share()
+        self._wait(alone=self._tuners.may_be_loaded())
 
     def share(self) -> None:
         self._wait(alone=False)

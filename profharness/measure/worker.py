@@ -17,6 +17,7 @@ from profharness.measure import executors
 from profharness.measure.batch import MOST_CASES, Batch
 from profharness.measure.case_queue import CaseQueue
 from profharness.measure.environment.allocator import replaces_allocator
+from profharness.measure.environment.native_tuners import NativeTuners
 from profharness.measure.environment.process_state import ProcessState
 from profharness.measure.environment.torch_settings import TorchSettings, compiler_state
 from profharness.measure.forks import exit_if_forked
@@ -42,7 +43,8 @@ class Worker:
         self._job, self._journal = job, journal
         self._queue = CaseQueue(job, journal)
         self._device = torch.device(job.device)
-        self._turn = SharedTurn(journal, context.timer, job.side_by_side) if job.side_by_side > 1 else Turn()
+        jobs = job.side_by_side
+        self._turn = SharedTurn(journal, context.timer, jobs, context.tuners) if jobs > 1 and context.tuners else Turn()
         self._context = replace(context, run_id=job.run_id, sampling=job.sampling, turn=self._turn)
         self._timer = context.timer
         loading.load_source(job.cases[0].source)
@@ -183,4 +185,5 @@ def open_context(task: Job | Opening, scratch: Path) -> WorkerContext:
     if isinstance(task, Job) and replaces_allocator(task.cases[0].source):
         loading.load_source(task.cases[0].source)
     device = torch.device(task.device)
-    return WorkerContext.open("", device, RECORDERS[task.tracer](device, scratch), Sampling())
+    context = WorkerContext.open("", device, RECORDERS[task.tracer](device, scratch), Sampling())
+    return replace(context, tuners=NativeTuners())

@@ -9,8 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import psutil
-
 from profharness.model.protocol.messages import Grant
 from profharness.tools.suspending import has_children, resume, suspend_descendants
 
@@ -48,7 +46,7 @@ class Seat:
         self._is_waiting, self._alone, self._requested_at = True, False, time.monotonic()
         self._roots: list[int] = []
         """The processes whose descendants a sampler suspends. While there are none, it waits for this seat."""
-        self._suspended: list[psutil.Process] = []
+        self._suspended: list[int] = []
         self._suspended_at = self._suspended_s = 0.0
         self._memory_share = self._wanted_share = 0.0
         self._evicted: Seat | None = None

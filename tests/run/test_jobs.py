@@ -2,7 +2,9 @@
 
 import itertools
 import os
+import shutil
 import signal
+import subprocess
 from types import SimpleNamespace
 
 import psutil
@@ -80,6 +82,33 @@ def test_the_others_are_suspended_for_any_autotuner_but_not_while_it_compiles(
     profile(write_workloads(tmp_path / "mine.py", PREAMBLE + body), jobs=2, output=tmp_path / "run")
     turns = [what for (_, what, *_), _ in itertools.groupby(notes(tmp_path))]
     assert turns[:6] == ["building", "first", "last"] * 2
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.parametrize(("clock", "is_alone"), [("cudaEventElapsedTime", True), ("no clock", False)])
+def test_the_others_are_suspended_for_a_compiled_library_that_reads_a_clock(
+    profile, tmp_path, write_workloads, clock, is_alone
+):
+    source = f'const char *needs = "libcudart.so {clock}"; int tune(void) {{ return 0; }}'
+    subprocess.run(["cc", "-shared", "-xc", "-", "-o", tmp_path / "libtuner.so"], input=source.encode(), check=True)
+    body = """
+    import ctypes
+
+    @ph.workload(role=["tunes", "builds"], executors="eager")
+    def mine(role):
+        meet()
+        while role == "builds" and not (HERE / "done").exists():
+            note("building")
+            time.sleep(0.01)
+        if role == "tunes":
+            ctypes.CDLL(str(HERE / "libtuner.so"))
+            note("first trial"), time.sleep(0.2), note("last trial")
+        (HERE / "done").touch()
+        return ph.Step(int)
+    """
+    profile(write_workloads(tmp_path / "mine.py", PREAMBLE + body), jobs=2, output=tmp_path / "run")
+    steps = [what for _, what, *_ in notes(tmp_path)]
+    assert (steps[steps.index("first") + 1] == "last") is is_alone
 
 
 def test_an_extensions_build_is_suspended_for_a_sampler(profile, tmp_path, write_workloads):

@@ -1,9 +1,10 @@
 """`score`: `profile`'s pipeline, on problems and candidates in the formats that people already have."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import cast
 
 from profharness.api.profile import Interrupted, judge_run, run_to_resume
 from profharness.api.scoring.options import (
@@ -18,9 +19,11 @@ from profharness.api.scoring.options import (
 )
 from profharness.model.judged.result import Result, Tolerances
 from profharness.model.protocol.messages import LISTING, Listener, Planned, Working
+from profharness.model.request.spec import CaseSpec
 from profharness.run.dispatcher import Dispatcher
 from profharness.run.jobs import Jobs, check_jobs, default_jobs
-from profharness.run.lanes.judges import ScoringLane
+from profharness.run.lanes.first_worker import likely_device
+from profharness.run.lanes.judges import HeadStart, ScoringLane
 from profharness.run.lanes.local import LocalLane
 from profharness.run.lanes.placement import Placement
 from profharness.run.problems.cases import list_cases, new_case, resumed
@@ -32,6 +35,14 @@ from profharness.tools.processes import refuse_nesting
 from profharness.tools.sanitizer import check_sanitizer
 
 _MOST_IN_SHORT_RUN = 3  # cases
+_CORES_FOR_HEAD_START = 4
+
+
+def _gains_by_head_start(specs: Sequence[CaseSpec], jobs: int | None, device: str) -> bool:
+    """Return whether the run is one baseline and one candidate, which are to start side by side."""
+    is_one_pair = len(specs) == 2 and any(spec.pair for spec in specs)
+    has_two_jobs = jobs > 1 if jobs else likely_device(str(device)) != "cpu"
+    return is_one_pair and has_two_jobs and len(os.sched_getaffinity(0)) >= _CORES_FOR_HEAD_START
 
 
 def score(
@@ -77,8 +88,11 @@ def score(
         tracer = tracer or (earlier.run.tracer if earlier else "nsys" if ray or nsys else default_tracer(device))
         options = worker_options(tracer, nsys, timeout)
         request, earlier_run = request_for(specs, policy, device), earlier.run if earlier else None
+        ahead = None
         if ray:  # the targets are the files that the nodes are sent
             request = request.model_copy(update={"targets": pairing.files})
+        elif not (earlier or placement.gpus) and _gains_by_head_start(specs, jobs, device):
+            ahead = stack.enter_context(closing(HeadStart(request, options)))
         else:
             options = replace(
                 options, forks=stack.enter_context(fork_server(with_dynamo=len(specs) > _MOST_IN_SHORT_RUN))
@@ -101,6 +115,10 @@ def score(
         ]
         by_default = Jobs() if ray else default_jobs(backend.machine, pending, len(lanes))
         side_by_side = Jobs(jobs) if jobs else by_default
+        if ahead and side_by_side.count > 1 and ahead.device == backend.machine.device:
+            cast(ScoringLane, lanes[0]).adopt(ahead)
+        elif ahead:
+            ahead.close()
         dispatcher = Dispatcher(recording, lanes, pairing.remarks, _listener, tolerances, side_by_side)
         recording = dispatcher.run()
     result = judge_run(recording, tolerances, dispatcher.judged)

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 from profharness.model.protocol.messages import Job, Listener
@@ -55,8 +54,9 @@ class Station:
         with self._changed:
             self._submissions += 1
             is_only = self._submissions == 1
-            if is_only and isinstance(self.lane, ScoringLane) and (ready := self.lane.lane.first_worker):
-                ready.plan()  # it takes no turns while it starts, so nothing may be timed until it has
+            if is_only and isinstance(self.lane, ScoringLane):
+                for ready in self.lane.lane.first_workers:
+                    ready.plan()  # it takes no turns while it starts, so nothing may be timed until it has
         try:
             yield is_only
         finally:
@@ -70,7 +70,7 @@ class Station:
             self._next_worker.close()
             ready = FirstWorker(request, self.lane.lane.options, rehearses=True)
             self._next_worker.callback(ready.close)
-            self.lane.lane = replace(self.lane.lane, first_worker=ready)
+            self.lane.lane.first_workers[:] = [ready]
 
     @contextmanager
     def with_files(self, files: Sequence[Path], temporary: Path) -> Iterator[None]:

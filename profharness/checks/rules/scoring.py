@@ -53,7 +53,7 @@ def patched_function(context: Context) -> Iterator[Finding]:
 
 def judges_clock(context: Context) -> Iterator[Finding]:
     """Yield a finding if the judge saw a step take far longer than the candidate's process says, or timed none."""
-    if _facts(context).is_untimed and not any(entry.outcome == "wrong" for entry in context.compared):
+    if _facts(context).is_untimed:
         yield missing_evidence(
             f"The check on {TIMED_STEPS.name} is missing.",
             "It was tried and failed: the judge could not time a step of the candidate and check its result.",

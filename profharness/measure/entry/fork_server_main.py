@@ -1,6 +1,5 @@
 """The entry point of the process that imports torch once, and forks the workers and judges of `score`."""
 
-import gc
 import json
 import os
 import signal
@@ -12,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from profharness.measure.entry.own_process import importing_torch
 from profharness.tools import reaper
 from profharness.tools.confinement.rights import why_not_possible
 from profharness.tools.sockets import listen
@@ -21,6 +21,7 @@ _PRELOADED = (
     "profharness.measure.entry.first_plan",
     "profharness.measure.entry.judge_main",
     "profharness.measure.entry.worker_main",
+    "profharness.measure.scoring.serving",
     "profharness.measure.scoring.worker",
 )
 _DRIVER_FILES = ("/dev/nvidia", "/dev/dxg")
@@ -57,20 +58,18 @@ def _serve(connection: socket.socket, server: int) -> NoReturn:
 
 def main() -> None:
     """Listen at the path in the first argument. The second says whether to import Dynamo too."""
-    gc.disable()  # importing torch makes little garbage, and looking for it takes a tenth of the time
-    for name in _PRELOADED:
-        import_module(name)
-    from profharness.measure.internals import import_dynamo
-    from profharness.model.record import build_validators
+    with importing_torch():
+        for name in _PRELOADED:
+            import_module(name)
+        from profharness.measure.internals import import_dynamo
+        from profharness.model.record import build_validators
 
-    if sys.argv[2] == "dynamo":
-        import_dynamo()
-    why_not_possible()  # it loads libseccomp
-    build_validators()  # or each fork would, while others wait for their turn
+        if sys.argv[2] == "dynamo":
+            import_dynamo()
+        why_not_possible()  # it loads libseccomp
+        build_validators()  # or each fork would, while others wait for their turn
     if _has_opened_driver():  # a site's own start-up code may have
         return
-    gc.freeze()  # a collection in a fork would copy every page
-    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nothing here waits for the reapers
     listener, server = listen(Path(sys.argv[1])), os.getpid()
     while True:

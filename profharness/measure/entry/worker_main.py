@@ -3,7 +3,6 @@
 import _thread
 import ctypes
 import faulthandler
-import gc
 import os
 import signal
 import sys
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from profharness.measure.entry.own_process import set_up_process
+from profharness.measure.entry.own_process import importing_torch, open_gpu_meanwhile, set_up_process
 from profharness.measure.forks import exit_if_forked
 from profharness.measure.journal import Journal
 from profharness.measure.tracebacks import describe
@@ -65,12 +64,12 @@ def _work(job: Job, journal: Journal, context: "WorkerContext") -> None:
 
 
 def _run(task: Job | Opening, journal: Journal, scratch: Path) -> None:
-    gc.disable()  # importing torch makes little garbage, and looking for it takes a tenth of the time
-    from profharness.measure.entry.first_plan import plan_first
-    from profharness.measure.worker import open_context
-
-    gc.freeze()
-    gc.enable()
+    must_wait_for_gpu = task.is_spare if isinstance(task, Opening) else task.side_by_side > 1
+    if not must_wait_for_gpu:
+        open_gpu_meanwhile(task.device)
+    with importing_torch():
+        from profharness.measure.entry.first_plan import plan_first
+        from profharness.measure.worker import open_context
     if isinstance(task, Opening) and task.is_spare:
         (scratch / READY_FILE).touch()
         journal.wait_for_reply()

@@ -6,6 +6,7 @@ Tensors are compared piece by piece, so a comparison needs little memory beside 
 import math
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,6 +26,7 @@ _RELATIVE, _RELATIVE_OTHERWISE = {torch.float16: 1e-3, torch.bfloat16: 1.6e-2, t
 _ABSOLUTE = 1e-5
 _GROSS_SHARE = 0.02
 _SKETCHED_ELEMENTS = 4096
+_LEAST_NORM = 1e-10  # a piece with this norm has squares far above the smallest normal float32
 _MOST_SCATTERED = 1 << 20  # elements. On a GPU, more would queue up at the few magnitudes that most of them have
 
 _Point = tuple[float, float]
@@ -55,16 +57,22 @@ def _errors_and_sizes(result: Tensor, expected: Tensor) -> Iterator[tuple[Tensor
         yield error.nan_to_num_(torch.inf, torch.inf).masked_fill_(same, 0), truth.abs().float().nan_to_num_(0, 0)
 
 
+def _norm(part: Tensor) -> float:
+    """A GPU adds in pairs, so there float32 is precise enough unless the squares leave its range. That saves a copy."""
+    if not part.is_cpu and _LEAST_NORM < (norm := float(torch.linalg.vector_norm(part))) < math.inf:
+        return norm
+    return float(torch.linalg.vector_norm(part, dtype=torch.float64))
+
+
 def _rms(parts: Iterable[Tensor]) -> float:
-    norms = [(float(torch.linalg.vector_norm(part, dtype=torch.float64)), part.numel()) for part in parts]
+    norms = [(_norm(part), part.numel()) for part in parts]
     return math.hypot(*(norm for norm, _ in norms)) / math.sqrt(max(sum(count for _, count in norms), 1))
 
 
 def magnitude(tensor: Tensor) -> float:
     """Return the root mean square of the finite elements."""
-    return _rms(
-        upcast(part).nan_to_num(0, 0, 0) if is_float(part) else upcast(part).float() for (part,) in pieces(tensor)
-    )
+    parts = (upcast(part) if is_float(part) else upcast(part).float() for (part,) in pieces(tensor))
+    return _rms(part if math.isfinite(part.sum()) else part.nan_to_num(0, 0, 0) for part in parts)
 
 
 def errors(result: Tensor, exact: Tensor) -> Errors:
@@ -103,12 +111,14 @@ def _note_worst(worst: Tensor, bins: Tensor, error: Tensor) -> None:
 
 
 def _records(worst: Tensor) -> list[_Point]:
-    """Return each magnitude at which the error is greater than at any smaller one, with that error."""
-    used = worst.nonzero().flatten()
-    found = worst[used].cpu()
-    sizes = (used.int() << _DROPPED_BITS).view(torch.float32).cpu()
-    is_record = found == found.cummax(0).values
-    return list(zip(sizes[is_record].tolist(), found[is_record].tolist(), strict=True))
+    """Return each magnitude at which the error is greater than at any smaller one, with that error.
+
+    numpy does this, since torch would wake a thread for each core, and other workers are using those.
+    """
+    found = worst.cpu().numpy()
+    bins = np.flatnonzero(found > np.maximum.accumulate(np.insert(found[:-1], 0, 0)))
+    sizes = (bins.astype(np.int32) << _DROPPED_BITS).view(np.float32)
+    return list(zip(sizes.tolist(), found[bins].tolist(), strict=True))
 
 
 def _upper_hull(points: Iterable[_Point]) -> list[_Point]:
@@ -219,8 +229,9 @@ def all_identical(before: Results, after: Results) -> bool:
 
 
 def is_finite(tensors: Iterable[Tensor]) -> bool:
-    floats = (part for tensor in tensors if has_floats(tensor) for (part,) in pieces(tensor))
-    return all(bool(upcast(part).isfinite().all()) for part in floats)
+    """A finite sum settles it in one pass. An infinite one may only have overflowed."""
+    floats = (upcast(part) for tensor in tensors if has_floats(tensor) for (part,) in pieces(tensor))
+    return all(math.isfinite(part.sum()) or bool(part.isfinite().all()) for part in floats)
 
 
 def sketch(tensor: Tensor, start: int = 0) -> Tensor:

@@ -115,10 +115,9 @@ class CheckedSteps(SampledSteps):
             self._checked[kind][index], self._has_failed = us, False
         return True
 
-    def passes(self, description: str, trial: Trial) -> bool:
-        """Check the results of a further step that has just run, and return whether they are not wrong."""
-        self._log.add(entry := self._compare(description, trial))
-        return entry.outcome != "wrong"
+    def check_further(self, description: str, trial: Trial) -> None:
+        """Check the results of a further step that has just run."""
+        self._log.add(self._compare(description, trial))
 
     def _compare(self, description: str, timed: Trial | None = None) -> Compared:
         steps = self._steps

@@ -10,6 +10,7 @@ import torch
 
 from profharness.measure import executors
 from profharness.measure.environment.compile_watch import CompileWatch
+from profharness.measure.environment.native_tuners import NativeTuners
 from profharness.measure.environment.nvml import Monitor
 from profharness.measure.executors import nvfuser
 from profharness.measure.internals import dynamo_compilations
@@ -46,6 +47,8 @@ class WorkerContext:
     turn: Turn = field(default_factory=Turn)
     counts: dict[str, Counts | str] = field(default_factory=dict)
     """For each group that has been counted, the counts or why there are none."""
+    tuners: NativeTuners | None = None
+    """Only a worker has them, since only workers take turns."""
 
     @staticmethod
     def open(run_id: str, device: torch.device, recorder: Recorder, sampling: Sampling) -> "WorkerContext":

@@ -19,6 +19,7 @@ class WarmedUp:
     steps: int
     end: WarmUpEnd
     compile_s: float
+    step_s: float
     peak_memory_bytes: int | None
 
 
@@ -36,7 +37,7 @@ def warm_up(case: BuiltCase, checking: Checking, allocated_by_others: int) -> Wa
     case.cached_state.free_replaced()
     peak = _peak_bytes(case) if case.on_gpu else None
     own_peak = None if peak is None else peak - allocated_by_others - case.copies_bytes - checking.held_bytes
-    return WarmedUp(steady.steps, steady.end, steady.compile_s, own_peak)
+    return WarmedUp(steady.steps, steady.end, steady.compile_s, steady.step_s, own_peak)
 
 
 def _iteration_us(case: BuiltCase, steps: Steppable) -> float:

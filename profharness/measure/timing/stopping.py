@@ -29,6 +29,7 @@ class SteadyState:
     end: WarmUpEnd
     compile_s: float
     """What the first steps took beyond the time of a steady one."""
+    step_s: float
 
 
 def step_until_steady(step_us: Callable[[], float], compilations: Callable[[], int]) -> SteadyState:
@@ -51,7 +52,8 @@ def step_until_steady(step_us: Callable[[], float], compilations: Callable[[], i
             # A long step has time for only two or three, which are level if the last two agree.
             is_level = is_level or abs(quiet[-1] - quiet[-2]) <= _LEVEL_SHARE * steady_us
             end: WarmUpEnd = "still compiling" if has_compiled else "steady" if is_level else "not level"
-            return SteadyState(len(first) + len(quiet), end, max(0.0, sum(first) - steady_us * len(first)) / 1e6)
+            compile_us = max(0.0, sum(first) - steady_us * len(first))
+            return SteadyState(len(first) + len(quiet), end, compile_us / 1e6, steady_us / 1e6)
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,22 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 from profharness.model.errors import JudgeDied
 from profharness.model.protocol.messages import JUDGEMENT_FILE, Job, Judgement, Listener
 from profharness.model.request.scoring import Scoring
-from profharness.model.request.spec import CaseSpec
+from profharness.model.request.spec import CaseSpec, Request
 from profharness.model.stored.evidence import CandidateFacts, Case
+from profharness.run.lanes import WorkerOptions
+from profharness.run.lanes.first_worker import FirstWorker, likely_device
 from profharness.run.lanes.local import Companion, LocalLane
 from profharness.run.supervisor import WorkerOutcome
 from profharness.run.turns import Seat
 from profharness.tools.entry_points import EntryPoint
-from profharness.tools.fork_server import started
+from profharness.tools.fork_server import ForkServer, started
 from profharness.tools.interrupts import Interrupts
 from profharness.tools.processes import scratch_folder, send_signal
 from profharness.tools.sockets import wait_until_listening
@@ -28,19 +30,22 @@ _POLL_S, _MOST_FINISHING_S = 0.005, 30.0
 class JudgeProcess:
     """It serves one problem after another, until one of them changes the process. It is not traced."""
 
-    def __init__(self, lane: LocalLane) -> None:
+    def __init__(
+        self, device: str, forks: ForkServer | None, variables: Mapping[str, str], parent: Path | None
+    ) -> None:
         self._is_changed, self.problem = False, ""
         """The last one that it served."""
-        forks = lane.options.forks
         with ExitStack() as stack:
-            scratch = stack.enter_context(scratch_folder(forks.folder if forks else lane.scratch_parent))
+            scratch = stack.enter_context(scratch_folder(forks.folder if forks else parent))
             self.socket = scratch / "judge"
-            command, log = [*EntryPoint.JUDGE.command(), str(self.socket), lane.device], Path(os.devnull)
+            command, log = [*EntryPoint.JUDGE.command(), str(self.socket), device], Path(os.devnull)
             self._process = stack.enter_context(
-                started(EntryPoint.JUDGE, command, log, Path.cwd(), lane.environment, scratch, forks)
+                started(EntryPoint.JUDGE, command, log, Path.cwd(), variables, scratch, forks)
             )
-            wait_until_listening(self.socket, self._process)
             self._running = stack.pop_all()
+
+    def wait_until_ready(self) -> None:
+        wait_until_listening(self.socket, self._process)
 
     @property
     def pid(self) -> int:
@@ -77,6 +82,7 @@ class _Judging(Companion):
 
     def start(self, job: Job) -> tuple[Job, list[int]]:
         self.judge, self._spec = self._borrow(), job.cases[0]
+        self.judge.wait_until_ready()
         return job.model_copy(update={"judge_socket": str(self.judge.socket)}), [self.judge.pid]
 
     def finish(self, outcome: WorkerOutcome, seat: Seat, interrupts: Interrupts) -> None:
@@ -93,6 +99,18 @@ class _Judging(Companion):
             outcome.ended = [Case(spec=spec, status="skipped", ending=JudgeDied.ending, reason=str(JudgeDied()))]
 
 
+class HeadStart:
+    """A worker and a judge that import torch beside a run's first worker. For one candidate, that beats forking."""
+
+    def __init__(self, request: Request, options: WorkerOptions) -> None:
+        self.device = likely_device(request.device)
+        self.worker, self.judge = FirstWorker(request, options), JudgeProcess(self.device, None, {}, None)
+
+    def close(self) -> None:
+        self.worker.close()
+        self.judge.close()
+
+
 class ScoringLane:
     """A local lane that keeps the judges' processes running from one candidate to the next."""
 
@@ -102,6 +120,13 @@ class ScoringLane:
         self._idle: list[JudgeProcess] = []
         self._started = self._ended = 0
         self._lock = threading.Lock()
+
+    def adopt(self, ahead: HeadStart) -> None:
+        """Wait until those processes have started, since that would disturb a timing, and use them first."""
+        ahead.worker.plan()
+        ahead.judge.wait_until_ready()
+        self.lane.first_workers.append(ahead.worker)
+        self._idle, self._started = [*self._idle, ahead.judge], self._started + 1
 
     def work(self, job: Job, folder: Path, number: int, listener: Listener, interrupts: Interrupts) -> WorkerOutcome:
         outcome = self._work(job, folder, number, listener, interrupts)
@@ -151,7 +176,8 @@ class ScoringLane:
             self._started += not found
         for one in useless:
             self._give_back(one, is_sound=False)
-        judge = found or JudgeProcess(self.lane)
+        lane = self.lane
+        judge = found or JudgeProcess(lane.device, lane.options.forks, lane.environment, lane.scratch_parent)
         judge.problem = problem
         return judge
 

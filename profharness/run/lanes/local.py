@@ -39,8 +39,8 @@ class LocalLane:
     options: WorkerOptions
     environment: Mapping[str, str] = field(default_factory=dict)
     scratch_parent: Path | None = None
-    first_worker: FirstWorker | None = None
-    """The worker that listed the cases. It takes the lane's first job, unless the lane has variables of its own."""
+    first_workers: list[FirstWorker] = field(default_factory=list)
+    """They were started before there were any jobs, without the lane's variables, and take its first jobs."""
     turns: Turns = field(default_factory=Turns, init=False)
 
     def work(
@@ -74,8 +74,8 @@ class LocalLane:
 
     @contextmanager
     def _worker_for(self, job: Job) -> Iterator[WorkerProcess]:
-        if self.first_worker and not self.environment:
-            with self.first_worker.taken() as waiting:
+        for first in self.first_workers:
+            with first.taken() as waiting:
                 if waiting:
                     waiting.give(job)
                     yield waiting

@@ -68,7 +68,7 @@ class Placement:
                 meanwhile()
                 answer = first.plan()
                 machine, specs = unpack_plan(answer) if answer else plan(request, options.timeout_s, options.workspace)
-                lane = LocalLane(machine.device, machine.device, options, first_worker=first)
+                lane = LocalLane(machine.device, machine.device, options, first_workers=[first])
                 yield Backend(options.with_tracer_version(machine), specs, [lane])
             return
         meanwhile()

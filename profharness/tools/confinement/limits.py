@@ -46,8 +46,9 @@ class Limits:
         return None
 
 
-def _memory_bytes(process: psutil.Process, *, is_exact: bool) -> int:
+def _memory_bytes(pid: int, *, is_exact: bool) -> int:
     try:
+        process = psutil.Process(pid)
         return int(process.memory_full_info().pss if is_exact else process.memory_info().rss)
     except psutil.Error:
         return 0

@@ -1,6 +1,7 @@
 """What a candidate cannot get past the judge's process, and that it holds up no other candidate."""
 
 import os
+import sys
 
 import pytest
 
@@ -64,12 +65,22 @@ def test_the_judge_has_its_own_clock_and_its_own_evidence(started_warm, tmp_path
     assert (skips.verdict, skips.speedup) == ("unknown", None)
 
 
-def test_a_wider_tolerance_does_not_pass_a_candidate_that_the_judge_never_timed(started_warm, tmp_path):
+def test_one_pair_needs_no_fork_server(started_warm, tmp_path, monkeypatch):
+    module = sys.modules[ph.score.__module__]
+    monkeypatch.setattr(module, "_CORES_FOR_HEAD_START", 1)
+    monkeypatch.setattr(module, "fork_server", None)
+    result = scored(tmp_path, {"same": NEW.format("", "x * 2")}, jobs=2)
+    assert [(score.verdict, bool(score.speedup)) for score in result.scores] == [("valid", True)]
+
+
+def test_the_judges_clock_counts_for_a_wrong_candidate_that_is_let_through_later(started_warm, tmp_path):
     slightly_wrong = NEW.format(SLOW_FOR_THE_JUDGE, "run(x) * 2.01")
     (early,) = scored(tmp_path, {"early": slightly_wrong}).scores
-    assert early.verdict == "wrong"
-    (early,) = ph.validate(tmp_path / "run", rtol=0.1, atol=0.1).scores
-    assert (early.verdict, early.speedup) == ("unknown", None)
+    assert early.verdict != "valid"
+    for leniency in ({"rtol": 0.1, "atol": 0.1}, {"waive": {"wrong-result": "near", "wrong-when-timed": "near"}}):
+        (early,) = ph.validate(tmp_path / "run", **leniency).scores
+        assert (early.verdict, early.speedup) == ("invalid", None)
+        assert "judge-disagrees" in early.message
 
 
 @pytest.mark.exhaustive
