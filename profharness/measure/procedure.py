@@ -15,7 +15,7 @@ from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
 from profharness.model.workload import Call, Step
 
-_SLOW_STEP_S = 0.01
+_SLOW_STEP_S = 0.03  # the dozen steps of its probes then take far longer than a change of turns
 
 
 @dataclass(frozen=True)
