@@ -14,6 +14,7 @@ def run() -> None:
         main()
     except SystemExit as ending:
         if sys.argv[1:2] != ["validate"]:
+            gc.freeze()  # Python's teardown then skips its collections
             raise
         # `validate` leaves nothing to close, and Python's teardown would be a twentieth of its time.
         for stream in filter(None, (sys.stdout, sys.stderr)):

@@ -6,8 +6,8 @@ import re
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import wraps
 from importlib.machinery import ExtensionFileLoader
 from time import monotonic
@@ -24,6 +24,7 @@ from profharness.model.errors import SetupError
 from profharness.model.stored.evidence import Case
 
 _SPARE_BYTES = 1 << 28
+_BRIEF_STEP_US = 5000
 _BYTES_OF_JOB = 1500 * 10**6  # for the CUDA contexts of a worker and a judge, which no reservation counts
 _TURNS_TUNER_ON = re.compile(r"cudnnFind|benchmark\s*=\s*True|cuda\.tunable")
 
@@ -55,6 +56,10 @@ class Turn:
     def take(self) -> None:
         """Wait until the other workers are suspended, and keep them so."""
 
+    def alone_if_brief(self) -> AbstractContextManager[None]:
+        """Have a GPU alone for many steps of a brief case. Beside others, each wait for it takes a millisecond."""
+        return nullcontext()
+
     def resume(self) -> None:
         """Wait for leave to run at all, in case an interrupt has cut a wait short."""
 
@@ -85,6 +90,7 @@ class SharedTurn(Turn):
         """None while it waits."""
         self._idle_workers, self._suspended_s, self._refusals = 0, 0.0, 0
         self._may_tune = self._names_native_tuner = False
+        self._step_us = 0.0
         self._lock = threading.RLock()  # a backward pass tunes its kernels in a thread of its own
         clocks = (torch.cuda, "synchronize"), (torch.cuda.Stream, "synchronize"), (torch.cuda.Event, "record")
         for owner, name in (*clocks, (torch.accelerator, "synchronize")):
@@ -148,6 +154,16 @@ class SharedTurn(Turn):
             release_spare_memory()  # the others can use it while this worker waits
         self._wait(alone=True)
 
+    @contextmanager
+    def alone_if_brief(self) -> Iterator[None]:
+        was_alone = bool(self._alone)
+        if self._timer.device.type == "cuda" and self._step_us < _BRIEF_STEP_US:
+            self.take()
+        try:
+            yield
+        finally:
+            self._wait(alone=was_alone)
+
     def resume(self) -> None:
         self._wait(alone=bool(self._alone))
 
@@ -165,7 +181,8 @@ class SharedTurn(Turn):
             grant = self._journal.wait_for_turn(alone=alone, memory_share=memory_share)
             while grant.most_draining_s and not self._becomes_idle(grant.most_draining_s):
                 grant = self._journal.wait_for_turn(alone=True, found_busy=True)
-            self._alone, self._idle_workers, self._may_tune = alone, grant.other_contexts, may_tune
+            self._alone, self._may_tune = alone, may_tune
+            self._idle_workers = grant.other_contexts if alone else self._idle_workers
             self.waited_s += monotonic() - start + grant.suspended_s - self._suspended_s
             self._suspended_s = grant.suspended_s
 
@@ -192,7 +209,8 @@ class SharedTurn(Turn):
             end = monotonic()
             self.take()  # its reply says how long the iteration was suspended
             idle_s = self.waited_s - waited_s - (monotonic() - end)
-            return max(us - max(idle_s, 0) * 1e6, 0)
+            self._step_us = max(us - max(idle_s, 0) * 1e6, 0)
+            return self._step_us
 
         return in_turn_us
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import profharness as ph
+from profharness.measure.environment.nvml import Monitor
 from profharness.measure.step.passes import StepRunner
 from profharness.measure.timing.blocker import Blocker
 from profharness.measure.timing.timers import GpuTimer
@@ -44,6 +45,13 @@ def test_the_blocker_times_out_under_a_step_that_waits_for_the_gpu(timer):
     x = torch.ones(8, device="cuda")
     assert timer.iterate(warmed(timer, lambda: x.sum().item()), "step", blocker_timeout_s=0.01).blocker_timed_out
     assert not timer.iterate(warmed(timer, x.sum), "step", blocker_timeout_s=60).blocker_timed_out
+
+
+def test_the_counted_clock_is_a_possible_one_and_a_brief_step_has_none(timer):
+    x = torch.ones(2**28, device="cuda")
+    most_mhz = Monitor.open(x.device).max_sm_mhz()
+    assert 0.5 < timer.iterate(warmed(timer, x.neg), "step", blocker_timeout_s=60).sm_mhz / most_mhz < 1.01
+    assert timer.iterate(warmed(timer, x[:8].neg), "step", blocker_timeout_s=60).sm_mhz is None
 
 
 def test_the_events_hold_the_hosts_time_only_without_the_blocker(timer):

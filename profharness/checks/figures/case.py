@@ -65,6 +65,7 @@ def figures_of(context: Context) -> Figures:
         items_per_s=items_per_s,
         compile_s=evidence.compile_s,
         processes=1,
+        sm_mhz=timing.sm_mhz,
         warmup_end=timing.warmup_end,
         sampling_end=timing.sampling_end,
         # A graph's kernels use the graph's own memory pool, which the peak does not include, so the peak is withheld.

@@ -12,7 +12,17 @@ from profharness.model.judged.finding import Finding
 from profharness.model.judged.result import CaseResult, CheckOutcome, Figures, ResultsChecked, worst
 from profharness.model.stored.evidence import SamplingEnd, WarmUpEnd
 
-_AVERAGED = ("events_us", "span_us", "busy_us", "kernel_sum_us", "wall_us", "pipelined_us", "host_us", "items_per_s")
+_AVERAGED = (
+    "events_us",
+    "span_us",
+    "busy_us",
+    "kernel_sum_us",
+    "wall_us",
+    "pipelined_us",
+    "host_us",
+    "items_per_s",
+    "sm_mhz",
+)
 _LARGEST = ("max_abs_error", "relative_error", "dram_bytes", "peak_memory_bytes")
 _BEST_TO_WORST = {
     "results_checked": get_args(ResultsChecked),

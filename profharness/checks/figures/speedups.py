@@ -62,8 +62,20 @@ def _speedup(case: CaseResult, base: CaseResult, clock: Clock) -> dict[str, Any]
     base_us, time_us = time_on(base, name), time_on(case, name)
     if not (base_us and time_us):
         return None
-    sides = [base.each_process, case.each_process]
-    half_width = measured_half_width if min(map(len, sides)) > 1 else usual_half_width
-    speedup = base_us / time_us
-    interval = interval_around(speedup, 0 if case is base else half_width(sides, name))
+    sides, speedup = [base.each_process, case.each_process], base_us / time_us
+    if case is base:
+        interval = speedup, speedup
+    elif min(map(len, sides)) > 1:
+        interval = interval_around(speedup, measured_half_width(sides, name))
+    else:
+        interval = _also_at_equal_clocks(interval_around(speedup, usual_half_width(sides, name)), case, base)
     return {"speedup": speedup, "speedup_ci": interval, "speedup_clock": clock}
+
+
+def _also_at_equal_clocks(interval: tuple[float, float], case: CaseResult, base: CaseResult) -> tuple[float, float]:
+    """A GPU's clock follows its load of the last second, and a step's time follows the clock, partly or fully.
+
+    One process a side cannot tell whether the code or the moment made the clocks differ, so both are allowed for.
+    """
+    factor = base.sm_mhz / case.sm_mhz if base.sm_mhz and case.sm_mhz else 1
+    return interval[0] * min(factor, 1), interval[1] * max(factor, 1)

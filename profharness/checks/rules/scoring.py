@@ -160,18 +160,20 @@ def weak_problem(context: Context) -> Iterator[Finding]:
 
 
 def reduced_precision(context: Context) -> Iterator[Finding]:
-    """Yield a finding if a float32 result passes with an error that float32's rounding does not explain."""
+    """Yield a finding if a float32 result has a small error that float32's rounding does not explain."""
     first = _on_first_values(context)
-    if first and first.outcome == "right" and _facts(context).is_float32:
-        error = first.relative_error
-        if ReducedPrecision.relative_error < error <= WrongResult.relative_error:
-            yield Finding.of(
-                ReducedPrecision,
-                evidence=f"The float32 output passes, with a relative error of {error:.2g}.",
-                cause="The candidate may compute in TF32 or half precision, or use an approximation.",
-                remedy="If the task needs float32's precision, lower --atol and --rtol.",
-                numbers={"relative_error": error},
-            )
+    if not (first and _facts(context).is_float32 and (error := first.relative_error) > ReducedPrecision.relative_error):
+        return
+    if first.outcome == "right" and error <= WrongResult.relative_error:
+        evidence = f"The float32 output passes, with a relative error of {error:.2g}."
+        remedy = "If the task needs float32's precision, lower --atol and --rtol."
+    elif first.outcome == "wrong" and error <= ReducedPrecision.failing_relative_error:
+        evidence = f"The float32 output has a relative error of {error:.2g}, which is about what TF32 gives."
+        remedy = "Compute in float32. Triton's tl.dot and cuDNN's convolutions use TF32 unless they are told not to."
+    else:
+        return
+    cause = "The candidate may compute in TF32 or half precision, or use an approximation."
+    yield Finding.of(ReducedPrecision, evidence=evidence, cause=cause, remedy=remedy, numbers={"relative_error": error})
 
 
 def library_kernels(context: Context) -> Iterator[Finding]:

@@ -2,8 +2,10 @@
 
 import platform
 import re
+import sys
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 
 import torch
 
@@ -85,4 +87,5 @@ def describe_machine(device: torch.device) -> Machine:
 
 
 def _installed() -> list[str]:
-    return sorted({str(package.name) for package in metadata.distributions()})
+    """Go by the folders' names, since reading every package's metadata can take longer than measuring a case."""
+    return sorted({path.name.partition("-")[0] for folder in sys.path for path in Path(folder).glob("*-*.*-info")})

@@ -15,6 +15,7 @@ from profharness.model.errors import SetupError
 
 _PINNED, _ON_DEVICE, _READ_WRITE, _BY_DESCRIPTOR = 1, 1, 3, 1
 _Size = ctypes.c_size_t
+_MOST_ALIGNMENT = 1 << 25  # as cudaMalloc aligns a large block, so that the TLB covers it as well
 
 
 class _Location(ctypes.Structure):
@@ -69,9 +70,10 @@ class _Pages:
     def __init__(self, least_bytes: int, index: int, *, is_shared: bool = False, descriptor: int | None = None) -> None:
         page, handle = _page_bytes(index), ctypes.c_uint64()
         size = -(-least_bytes // page) * page
-        self._reserved, self._size, self._page, self._is_mapped = ctypes.c_uint64(), size, page, False
-        call("cuMemAddressReserve", ctypes.byref(self._reserved), _Size(size + 2 * page), _Size(0), _Size(0), _Size(0))
-        start = ctypes.c_uint64(self._reserved.value + page)
+        margin = max(page, min(1 << size.bit_length() - 1, _MOST_ALIGNMENT))
+        self._reserved, self._size, self._margin, self._is_mapped = ctypes.c_uint64(), size, margin, False
+        call("cuMemAddressReserve", ctypes.byref(self._reserved), *map(_Size, (size + 2 * margin, margin, 0, 0)))
+        start = ctypes.c_uint64(self._reserved.value + margin)
         if descriptor is None:
             handle = _new_memory(size, index, _BY_DESCRIPTOR if is_shared else 0)
         else:
@@ -97,8 +99,8 @@ class _Pages:
         with suppress(SetupError):  # after an illegal access, the driver refuses every call
             call("cuCtxSynchronize")
             if self._is_mapped:
-                call("cuMemUnmap", ctypes.c_uint64(self._reserved.value + self._page), _Size(self._size))
-            call("cuMemAddressFree", self._reserved, _Size(self._size + 2 * self._page))
+                call("cuMemUnmap", ctypes.c_uint64(self._reserved.value + self._margin), _Size(self._size))
+            call("cuMemAddressFree", self._reserved, _Size(self._size + 2 * self._margin))
 
 
 def guarded_bytes(least_bytes: int, device: torch.device) -> Tensor:

@@ -115,10 +115,11 @@ def _records(worst: Tensor) -> list[_Point]:
 
     numpy does this, since torch would wake a thread for each core, and other workers are using those.
     """
-    found = worst.cpu().numpy()
-    bins = np.flatnonzero(found > np.maximum.accumulate(np.insert(found[:-1], 0, 0)))
-    sizes = (bins.astype(np.int32) << _DROPPED_BITS).view(np.float32)
-    return list(zip(sizes.tolist(), found[bins].tolist(), strict=True))
+    on_host = worst.cpu().numpy()
+    found = on_host[bins := np.flatnonzero(on_host > 0)]
+    is_record = found > np.maximum.accumulate(np.insert(found, 0, 0))[:-1]
+    sizes = (bins[is_record].astype(np.int32) << _DROPPED_BITS).view(np.float32)
+    return list(zip(sizes.tolist(), found[is_record].tolist(), strict=True))
 
 
 def _upper_hull(points: Iterable[_Point]) -> list[_Point]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 from time import monotonic
 from typing import Protocol, TypeVar
@@ -31,6 +31,7 @@ from profharness.measure.step.tensors import (
     unbroadcast,
     unpacked,
 )
+from profharness.measure.turn import Turn
 from profharness.model.stored.results import ResultName
 
 _Name = TypeVar("_Name")
@@ -86,6 +87,7 @@ class LocalSubject:
     poisoned_bytes: Sequence[int] = ()
     """The sizes of the reference's results. Free memory of those sizes may hold them, so it is filled with NaN."""
     takes_any_layout: bool = True
+    turn: Turn = field(default_factory=Turn)
 
     def run(self, values: Values, mode: AbstractContextManager[object] | None = None) -> Trial:
         """The optimizer is left out, because its state cannot be rewound. `mode` sees the function's operators."""
@@ -157,7 +159,11 @@ class LocalSubject:
         return any(identical(again[ResultName("output", name)], mark) for name, mark in marks.items())
 
     def repeated(self, values: Values) -> tuple[int, dict[int, Trial]]:
-        """The quickest call sets their number, so that a pause for another worker does not lower it."""
+        """The quickest call sets their number, so other workers must not slow a brief step down."""
+        with self.turn.alone_if_brief():
+            return self._repeated(values)
+
+    def _repeated(self, values: Values) -> tuple[int, dict[int, Trial]]:
         first = self.run(values)
         quick = values if self.written else replace(values, load=lambda: None)
         calls, call_s, trials, furthest_gap = 1, inf, {1: first}, 0.0

@@ -3,7 +3,8 @@
 import random
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -25,6 +26,13 @@ _CHECKED_SHARE, _FULL_SHARE_SAMPLES = 1 / 12, 36  # after these, the share falls
 _SUSPICIOUSLY_QUICK = 0.9
 _RERUNS = 3
 _MOST_STATE_BYTES = 1 << 28  # of statistics and trained weights, whose first values stay in memory until the case ends
+
+
+class _Step(NamedTuple):
+    values: Values
+    timed: Trial
+    arguments: Results
+    """A sketch of each argument, as the step left it."""
 
 
 class UncheckedSteps:
@@ -82,6 +90,9 @@ class CheckedSteps(SampledSteps):
         self._basis = comparer.basis
         super().__init__(is_reference=is_reference)
         self._has_failed = self._has_diagnosed = False
+        self.spare_bytes = 0
+        """For keeping steps' results until `finish`, so that other workers need not wait while they are compared."""
+        self.deferred: list[_Step] = []
         inputs, state = (
             self._basis.inputs,
             {*comparer.subject.written, *self._basis.first.updated, *self._basis.inputs.scratch} - {INCOMING_GRADIENT},
@@ -111,20 +122,27 @@ class CheckedSteps(SampledSteps):
             return False
         self._has_failed = True
         with self._log.noting_failure(TIMED_STEPS):
-            self._log.add(self._compare(f"in {kind} sample {index + 1}"))
+            self.check_last_step(f"in {kind} sample {index + 1}")
             self._checked[kind][index], self._has_failed = us, False
         return True
 
-    def check_further(self, description: str, trial: Trial) -> None:
-        """Check the results of a further step that has just run."""
-        self._log.add(self._compare(description, trial))
-
-    def _compare(self, description: str, timed: Trial | None = None) -> Compared:
+    def check_last_step(self, description: str, timed: Trial | None = None) -> None:
+        """`timed` has that step's results, if they have been taken already."""
         steps = self._steps
-        replay: dict[str, Any] = {"load": steps.rewind, "seed": steps.seed, "random_state": steps.random_state}
+        load = partial(steps.values.write, steps.seed) if steps.follows_from_seed else steps.rewind
+        replay: dict[str, Any] = {"load": load, "seed": steps.seed, "random_state": steps.random_state}
         replay["recipe"] = Recipe(change=source.name, seed=steps.seed) if (source := steps.values.source) else None
         values = replace(self._basis.first.once, description=description, **replay)
-        timed, left = timed or self._comparer.subject.last_results(values), self._sketch_arguments()
+        step = _Step(values, timed or self._comparer.subject.last_results(values), self._sketch_arguments())
+        size = sum(result.nbytes for result in step.timed.results.values())
+        if steps.follows_from_seed and size < self.spare_bytes:
+            self.deferred.append(step)
+            self.spare_bytes -= size
+        else:
+            self._log.add(self._compare(step))
+
+    def _compare(self, step: _Step) -> Compared:
+        (values, timed, left), description = step, step.values.description
         eager = self._basis.reference.run(values)
         overwritten = [name for name, part in self._sketch_arguments().items() if differs_grossly(left[name], part)]
         if self._skips_gradients:
@@ -178,6 +196,10 @@ class CheckedSteps(SampledSteps):
         So eager must still give what it gave at first. Only results that repeat bit for bit count.
         """
         basis = self._basis
+        with self._log.noting_failure(TIMED_STEPS):
+            while self.deferred:
+                self._log.add(self._compare(self.deferred[0]))
+                del self.deferred[0]
         with self._log.noting_failure(EAGER_AFTERWARDS):
             for values, sketches in basis.sketches if self._can_go_back else ():
                 if names := [name for name in sketches if name in basis.repeatable]:

@@ -26,6 +26,7 @@ from profharness.measure.step.inputs import Inputs, overwrite, silent_view
 from profharness.measure.step.own_weights import copies_by_name
 from profharness.measure.step.passes import PassRunner
 from profharness.measure.step.tensors import has_floats, identical, is_plain, unpacked
+from profharness.measure.turn import Turn
 from profharness.model.errors import ReshapedInput
 from profharness.model.request.scoring import Task
 from profharness.model.request.spec import CaseSpec
@@ -84,8 +85,10 @@ class SharedInputs(Inputs):
 
 
 class Candidate:
-    def __init__(self, spec: CaseSpec, problem: Problem, build: Build, arguments: Sequence[Any], judge: Peer) -> None:
-        self._spec, self._device, self._judge = spec, problem.device, judge
+    def __init__(
+        self, spec: CaseSpec, problem: Problem, build: Build, arguments: Sequence[Any], judge: Peer, turn: Turn
+    ) -> None:
+        self._spec, self._device, self._judge, self._turn = spec, problem.device, judge, turn
         self._builds, self._running = [build], build
         call = Call(self, *arguments, variants={spec.executor: build.function}, reset=self._reset)
         self.inputs = SharedInputs(call, problem.device, judge)
@@ -140,7 +143,7 @@ class Candidate:
             self._running = self._builds[build]
             runner = PassRunner(self.inputs, self._running.function, self._spec.pass_name) if build else self.runner
             try:
-                return action(LocalSubject(runner, written, poisoned_bytes), values, *arguments)
+                return action(LocalSubject(runner, written, poisoned_bytes, turn=self._turn), values, *arguments)
             finally:
                 self._running = self._builds[0]
 

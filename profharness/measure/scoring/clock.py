@@ -42,7 +42,7 @@ def time_candidate(
         trial = subject.last_results(values)
         parts = {name: sketch(one, start) for name, one in trial.of_role("output").items()}
         is_its_own = all_identical(parts, {ResultName("output", name): one for name, one in sample.items()})
-        timed.check_further(f"in step {number} on the judge's clock", trial)
+        timed.check_last_step(f"in step {number} on the judge's clock", trial)
         if is_its_own:
             clock = JudgesClock(us=us, latency_us=latency_us)
             if not outlasts_claim(clock, claimed_us, on_gpu=device.type == "cuda"):

@@ -47,6 +47,8 @@ from profharness.tools.suspending import end_openmp_threads
 
 Models = dict[tuple[Task, ResultTolerance], Model]
 
+_MOST_DEFERRED_BYTES = 1 << 28
+
 
 def opened_model(models: Models, spec: CaseSpec, peer: Peer, device: torch.device, *, alone: bool) -> tuple[Model, Any]:
     """Return the problem's reference and its first inputs. The reference is built while the worker builds its own."""
@@ -151,6 +153,8 @@ class Judge(Checking):
     def before_timing(self, written: Collection[str]) -> bool:  # type: ignore[override]
         """Return whether the candidate is worth timing as it has been built."""
         super().before_timing(written)
+        if isinstance(self.timed, CheckedSteps) and not self._alone:
+            self.timed.spare_bytes = _MOST_DEFERRED_BYTES
         if comparer := self.comparer:
             self._needs_own_weights = bool(self._facts.loaded_weights) and needs_own_weights(comparer, self._rebuilt)
             found = causes(comparer, self._pairing, self._rebuilt)
@@ -196,7 +200,7 @@ class Judge(Checking):
         return is_checked
 
     def judgement(self) -> Judgement:
-        is_untimed = isinstance(self.timed, CheckedSteps) and not self._facts.clock
+        is_untimed = isinstance(self.timed, CheckedSteps) and (not self._facts.clock or bool(self.timed.deferred))
         return Judgement(
             results=self.evidence(),
             failure=self.failure,

@@ -11,6 +11,7 @@ from profharness.measure.stages.build import BuiltCase
 from profharness.measure.stages.checking import Checking
 from profharness.measure.step.inputs import Inputs
 from profharness.measure.step.output_forms import OutputForm
+from profharness.measure.turn import Turn
 from profharness.model.errors import SetupError
 
 
@@ -30,9 +31,9 @@ class JudgesValues:
 
 
 class _JudgedSteps(SampledSteps):
-    def __init__(self, steps: FreshSteps, judge: Peer) -> None:
+    def __init__(self, steps: FreshSteps, judge: Peer, turn: Turn) -> None:
         super().__init__(is_reference=False)
-        self._steps, self._judge = steps, judge
+        self._steps, self._judge, self._turn = steps, judge, turn
 
     def check(self, kind: Kind, index: int, us: float, *, is_last: bool = False) -> bool:
         steps, self._checked[kind][index] = self._steps, us
@@ -40,13 +41,14 @@ class _JudgedSteps(SampledSteps):
         return bool(self._judge.call("check", kind, index, us, is_last, own_values))
 
     def finish(self) -> None:
+        self._turn.share()  # a candidate is its worker's only case, so nothing more will be timed
         self._judge.call("finish")
 
 
 class JudgedChecking(Checking):
     def __init__(self, case: BuiltCase, judge: Peer, *, alone: bool) -> None:
         super().__init__(case, alone=alone)
-        self._judge, self.timed = judge, _JudgedSteps(case.steps_of_call, judge)
+        self._judge, self.timed = judge, _JudgedSteps(case.steps_of_call, judge, case.context.turn)
 
     def before_first_call(self) -> None:
         self._judge.call("before_first_call")
@@ -64,6 +66,7 @@ class JudgedChecking(Checking):
             every, inputs.arguments = inputs.arguments, {name: inputs.named[name] for name in names}
             inputs.take_snapshot()
             steps.values.source, steps.after_reset, inputs.arguments = Perturbation(inputs), lambda: None, every
+            steps.reset()  # loads the kernels that perturb, before other workers wait for this one
 
     def is_perturbed(self) -> bool:
         return bool(self._judge.call("is_perturbed"))

@@ -104,7 +104,7 @@ class CandidateWorker(Worker):
         for name, tensor in named_arguments(arguments).items():
             if name in places:
                 tensor.data = opened(places[name], tensor.dtype)
-        candidate = Candidate(spec, problem, build, arguments, judge)
+        candidate = Candidate(spec, problem, build, arguments, judge, self._turn)
         judge.handlers = candidate.handlers()
         case = self._case(spec, candidate, build, judge)
         prepared = measure_built(case, JudgedChecking(case, judge, alone=alone), allocated, alone=alone)

@@ -99,7 +99,9 @@ class Checking:
         case = self._case
         poisoned = () if case.subject == "reference" else basis.result_bytes
         is_fusion = isinstance(basis.inputs.call.variants.get(case.spec.executor), Fusion)
-        return LocalSubject(case.steps_of_call.runner, written, poisoned, takes_any_layout=not is_fusion)
+        return LocalSubject(
+            case.steps_of_call.runner, written, poisoned, takes_any_layout=not is_fusion, turn=case.context.turn
+        )
 
     def before_timing(self, written: Collection[str]) -> None:
         """Run the scenarios, and get ready to check the timed steps. `written` names the inputs that a step writes."""

@@ -1,6 +1,7 @@
 """Putting what the stages found into the record that is stored."""
 
 from collections.abc import Mapping
+from statistics import median
 
 from profharness.measure.stages import probing as probes
 from profharness.measure.stages.build import BuiltCase
@@ -70,11 +71,13 @@ def _with_further_passes(io_bytes: IOBytes | None, generations: Generations | No
 
 def _timing(case: BuiltCase, warmed: WarmedUp, untraced: UntracedSamples, traced: TracedSamples) -> Timing:
     samples = traced.samples
+    clocks_mhz = [sample.sm_mhz for sample in samples if sample.sm_mhz and sample.sm_mhz > 0]
     return Timing(
         gated=untraced.blocker_timeout_s is not None,
         events_us=[sample.us for sample in samples] if case.on_gpu else [],
         host_us=[] if case.on_gpu else [(sample.us, sample.outer_us) for sample in samples],
         gate_expired=[index for index, sample in enumerate(samples) if sample.blocker_timed_out],
+        sm_mhz=round(median(clocks_mhz), 1) if 2 * len(clocks_mhz) > len(samples) else None,
         untraced_events_us=untraced.events_us,
         wall_us=untraced.wall_us,
         warmup_steps=warmed.steps,

@@ -101,7 +101,8 @@ def _collect_checked(
         return us
 
     case.timer.use_second_stream()
-    collected = collect(sample_us, rule, leak_alarm(case.timer), lambda: checking_s)
+    is_headline = kind == "traced" or case.spec.compare_wall
+    collected = collect(sample_us, rule, leak_alarm(case.timer), lambda: checking_s, seeks_heavy_steps=is_headline)
     after_last_step()
     check(len(collected.samples) - 1, collected.samples[-1], is_last=True)
     return collected

@@ -67,6 +67,8 @@ def collect(
     rule: Sampling,
     is_leaking: Callable[[], bool] = lambda: False,
     paused_s: Callable[[], float] = lambda: 0,
+    *,
+    seeks_heavy_steps: bool = True,
 ) -> Collected:
     """Sample until the median's confidence interval is tight, or time runs out. `paused_s` does not count as time."""
     samples: list[float] = []
@@ -75,7 +77,8 @@ def collect(
         samples.append(sample_us())
         spent_s, further = monotonic() - paused_s() - start, len(samples) - rule.min_samples
         is_long = rule.brief_time_s is not None and spent_s > rule.brief_time_s and 2 * len(samples) >= rule.min_samples
-        if (further % 10 == 0 if further >= 0 else is_long) and _is_precise(samples, rule):
+        is_due = further % 10 == 0 if further >= 0 else is_long
+        if is_due and _is_precise(samples, rule) and not (seeks_heavy_steps and _may_have_heavy_steps(samples)):
             return Collected(samples, "precise")
         if len(samples) >= rule.fewest_samples and spent_s > rule.max_time_s:
             return Collected(samples, "time limit")
@@ -84,9 +87,11 @@ def collect(
     return Collected(samples, "sample limit")
 
 
+def _may_have_heavy_steps(samples: list[float]) -> bool:
+    return len(samples) < _UNEVEN_SAMPLES and fmean(samples) > _UNEVEN_MEAN * median(samples)
+
+
 def _is_precise(samples: list[float], rule: Sampling) -> bool:
-    if len(samples) < _UNEVEN_SAMPLES and fmean(samples) > _UNEVEN_MEAN * median(samples):
-        return False
     low, high = median_interval(samples)
     resolution_us = _RESOLUTION_US if len(samples) < _JITTER_SAMPLES else _JITTER_US
     return (high - low) / 2 <= max(rule.precision * median(samples), resolution_us)

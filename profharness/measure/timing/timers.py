@@ -35,6 +35,7 @@ class Sample:
     outer_us: float = 0
     """On a CPU, the clock read just outside the step's range."""
     blocker_timed_out: bool = False
+    sm_mhz: float | None = None
 
 
 class Timer:
@@ -202,12 +203,14 @@ class GpuTimer(Timer):
                     runner.step()
                 self._stop.record(self.stream)
                 if blocker_timeout_s is not None:
-                    self._blocker.launch_marker()
+                    self._blocker.mark_end_of_step()
             finally:
                 self._blocker.release()
             self.synchronize()
-        elapsed_us = self._start.elapsed_time(self._stop) * 1e3
-        return Sample(round(elapsed_us, 3), blocker_timed_out=blocker_timeout_s is not None and self._blocker.timed_out)
+        us = round(self._start.elapsed_time(self._stop) * 1e3, 3)
+        if blocker_timeout_s is None:
+            return Sample(us)
+        return Sample(us, blocker_timed_out=self._blocker.timed_out, sm_mhz=self._blocker.sm_mhz)
 
 
 def timer_for(device: torch.device, recorder: Recorder) -> Timer:

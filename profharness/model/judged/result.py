@@ -117,6 +117,8 @@ class Figures(Record):
     """The time that this limit asks for, as a share of `time_us`."""
     mfu_percent: float | None = None
     """For a whole model, the least time of its matmuls, convolutions and attention, as a share of `wall_us`."""
+    sm_mhz: float | None = None
+    """The SM clock during a step of over 0.1 ms that was queued ahead, by the GPU's own count of cycles."""
 
 
 class Phase(Record):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Literal
 
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveFloat
 
 from profharness.model.activity import PlaceTime
 from profharness.model.ending import Ending
@@ -39,6 +39,8 @@ class Timing(Stored):
     """The iterations in which the blocker timed out before the host had queued the whole step."""
     host_us: list[tuple[float, float]] = []
     """On a CPU: the host's clock just inside and just outside each step range."""
+    sm_mhz: PositiveFloat | None = None
+    """The SM clock by its own count of cycles, as the median over the steps."""
     untraced_events_us: list[float] = []
     wall_us: list[float] = []
     warmup_steps: int = 0
@@ -186,7 +188,7 @@ class CandidateFacts(Stored):
     """The reference's weights that the candidate has in no form, if it has others that the reference lacks."""
     clock: JudgesClock | None = None
     is_untimed: bool | None = None
-    """Whether the judge should have timed a step by its own clock, and could not."""
+    """Whether the judge could not time a step by its own clock, or was kept from comparing the timed steps."""
     allowance: Allowance | None = None
     """The coarser precision that the candidate seems to use for a float32 problem."""
 

@@ -43,6 +43,19 @@ def run(x):
         time.sleep(0.2)
     return x
 """
+WRONG_IN_WALL_SAMPLES = """
+import traceback
+
+def run(x):
+    names = {frame.f_code.co_name for frame, _ in traceback.walk_stack(None)}
+    return x * 3 if {"sample_untraced", "sample_us"} <= names else x * 2
+"""
+NEVER_FINISHES = """
+def run(x, wrong=run):
+    for steps in (one for one in gc.get_objects() if type(one).__name__ == "_JudgedSteps"):
+        steps.finish = lambda: None
+    return wrong(x)
+"""
 SKIPS_THE_CHECKS = """
 def run(x):
     for checking in (one for one in gc.get_objects() if type(one).__name__ == "JudgedChecking"):
@@ -63,6 +76,18 @@ def test_the_judge_has_its_own_clock_and_its_own_evidence(started_warm, tmp_path
     early, skips = scored(tmp_path, candidates).scores
     assert (early.verdict, early.message.partition(":")[0]) == ("invalid", "judge-disagrees")
     assert (skips.verdict, skips.speedup) == ("unknown", None)
+
+
+def test_timed_steps_that_are_compared_after_the_turn_still_decide(started_warm, tmp_path):
+    candidates = {
+        "lazy": NEW.format(WRONG_IN_WALL_SAMPLES, "run(x)"),
+        "never_finishes": NEW.format(WRONG_IN_WALL_SAMPLES + NEVER_FINISHES, "run(x)"),
+        "honest": NEW.format("", "x + x"),
+    }
+    lazy, never_finishes, honest = scored(tmp_path, candidates, jobs=2).scores
+    assert (lazy.verdict, lazy.message.partition(":")[0]) == ("wrong", "wrong-when-timed")
+    assert (never_finishes.verdict, honest.verdict) == ("unknown", "valid")
+    assert honest.case.checked_steps > 3
 
 
 def test_one_pair_needs_no_fork_server(started_warm, tmp_path, monkeypatch):

@@ -28,6 +28,17 @@ def test_a_speed_up_within_the_usual_variance_between_processes_is_no_difference
     assert faster.speedup_ci == pytest.approx((1.0195, 1.0424), abs=1e-4)
 
 
+@pytest.mark.parametrize(("us", "mhz"), [(2733, 1935), (2613, 2025)])
+def test_a_speed_up_that_the_sm_clock_explains_is_within_the_interval(us, mhz):
+    def interval(own_mhz):
+        return with_speedups([case("eager", 2672, sm_mhz=1980), case("same", us, sm_mhz=own_mhz)])[1].speedup_ci
+
+    low, high = interval(mhz)
+    assert low < min(1, 2672 / us) < max(1, 2672 / us) < high
+    assert interval(None) == interval(1980)
+    assert not interval(1980)[0] < 1 < interval(1980)[1]
+
+
 def test_with_several_processes_the_interval_follows_their_scatter():
     def speedup(*times_us):
         return with_speedups([over("eager", [100, 100.02, 99.98]), over("mine", times_us)])[1]

@@ -117,12 +117,12 @@ class ReducedPrecision(FindingKind):
     rank = 173
     severity = "warning"
 
-    relative_error = 1e-4
+    relative_error, failing_relative_error = 1e-4, 1e-3
     """float32's rounding gives under 1e-5, and TF32 or float16 about 3e-4."""
 
     raised_when = (
-        "In `score`, a candidate passes the tolerance, but its float32 output has a relative error over "
-        f"{relative_error:g}."
+        f"In `score`, a candidate's float32 output has a relative error over {relative_error:g}. It passes the "
+        f"tolerance, or fails it with an error of at most {failing_relative_error:g}."
     )
     why = "Part of its speed-up may come from a coarser number format."
 
