@@ -1,8 +1,9 @@
 """Audit a training script with a planted fault, take the first advice, and compare the gain with the promise.
 
-    python benchmarks/training.py
+    python benchmarks/training.py [FAULT ...]
 
-Each script also runs without the audit and prints its own step time. On a CPU, only the slow loader is planted.
+Each script also runs without the audit and prints its own step time. A host's speed differs by a tenth or more between
+processes, so where it can, one process takes turns with and without the fault. A CPU gets only the slow loader.
 """
 
 import subprocess
@@ -15,10 +16,11 @@ import torch
 import profharness as ph
 
 SCRIPT = """
-import sys, time
+import statistics, sys, time
 import torch
 
-fault, on_gpu = sys.argv[1], torch.cuda.is_available()
+faults, on_gpu, times = sys.argv[1:], torch.cuda.is_available(), []
+fault = faults[0]
 device, width = ("cuda", 4096) if on_gpu else ("cpu", 256)
 rows = 8 if fault in ("tiny batch", "graphed") else 8192 if on_gpu else 256
 
@@ -38,23 +40,28 @@ optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, fused=True)
 batch = torch.randn(rows, width).to(body[0].weight)
 if fault == "graphed":
     model = torch.cuda.make_graphed_callables(model, (batch,))
-for step, _ in zip(range(101), torch.utils.data.DataLoader(Batches())):
-    if step in (20, 100):
+for step, _ in zip(range(1 + 120 * len(faults)), torch.utils.data.DataLoader(Batches())):
+    if step % 20 == 0:
         torch.cuda.synchronize() if on_gpu else None
-        began = print("own us", (time.perf_counter() - began) / 80 * 1e6) if step == 100 else time.perf_counter()
+        times.append(time.perf_counter())
+        fault = faults[step // 20 % len(faults)]
     hidden = batch if fault == "graphed" else body(batch)
     if fault == "item":
         hidden.norm().item()
     (model if fault == "graphed" else head)(hidden).square().mean().backward()
     optimizer.step()
     optimizer.zero_grad()
+each_us = [(end - start) / 20 * 1e6 for start, end in zip(times, times[1:])]
+print(*(statistics.median(each_us[number :: len(faults)][1:]) for number in range(len(faults))))
 """
 MENDED = {"slow loader": "none", "item": "none", "tiny batch": "graphed"}
 
 
-def own_us(script: Path, fault: str) -> float:
-    done = subprocess.run([sys.executable, str(script), fault], capture_output=True, text=True, check=True)
-    return float(done.stdout.split()[-1])
+def own_us(script: Path, *faults: str) -> list[float]:
+    if "graphed" in faults[1:]:
+        return [us for fault in faults for us in own_us(script, fault)]
+    done = subprocess.run([sys.executable, str(script), *faults], capture_output=True, text=True, check=True)
+    return list(map(float, done.stdout.split()))
 
 
 def main() -> None:
@@ -62,10 +69,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "train.py")
         script.write_text(SCRIPT)
-        for fault in MENDED if torch.cuda.is_available() else ["slow loader"]:
+        for fault in sys.argv[1:] or (MENDED if torch.cuda.is_available() else ["slow loader"]):
             result = ph.audit([sys.executable, str(script), fault], steps=20, output=Path(folder, fault))
             (explained,) = ph.explain(result).cases
-            before_us, after_us = own_us(script, fault), own_us(script, MENDED[fault])
+            before_us, after_us = own_us(script, fault, MENDED[fault])
             name, gain_us = next(((one.id, one.gain_us) for one in explained.breakdown.advice), ("none", 0))
             times = f"{before_us:9.0f} {explained.case.wall_us or 0:9.0f}"
             print(f"{fault:12} {times}  {name:12} {gain_us:9.0f} {before_us - after_us:9.0f}")
