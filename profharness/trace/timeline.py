@@ -69,6 +69,16 @@ class Window:
         """The number of copy and memset calls that left no operation in the trace."""
         return self._calls_without_ops("transfer")
 
+    @cached_property
+    def paced_by_host_ns(self) -> int:
+        """For how long copies ran while their own calls were open. The host stages pageable memory in that time."""
+        calls = with_role(self.calls, "transfer")
+        if not len(calls):
+            return 0
+        _, of_ops, of_calls = np.intersect1d(self.ops["correlation"], calls["correlation"], return_indices=True)
+        ops, calls = self.ops.take(of_ops), calls.take(of_calls)
+        return int((np.minimum(ops["end"], calls["end"]) - ops["start"]).clip(0).sum())
+
     def _calls_without_ops(self, role: str) -> int:
         recorded = set(self.ops["correlation"].tolist())
         roles = self.calls["role"]

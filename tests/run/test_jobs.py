@@ -85,7 +85,7 @@ def test_the_others_are_suspended_for_any_autotuner_but_not_while_it_compiles(
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-@pytest.mark.parametrize(("clock", "is_alone"), [("cudaEventElapsedTime", True), ("no clock", False)])
+@pytest.mark.parametrize(("clock", "is_alone"), [("cudaEventElapsedTime", True), ("clock_gettime", False)])
 def test_the_others_are_suspended_for_a_compiled_library_that_reads_a_clock(
     profile, tmp_path, write_workloads, clock, is_alone
 ):

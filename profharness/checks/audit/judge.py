@@ -160,7 +160,7 @@ def _judged(
         summary += " That leaves out the loop's first step, which holds start-up."
         findings = list(clock_faults([interval.reported_us for interval in series.intervals], work_us, summary))
     else:
-        findings = list(stability.uneven_steps([window.busy_ns / 1e3 for window in windows]))
+        findings = list(stability.uneven_gpu_work(windows))
         findings += never_waited(timed, summary) if site.clock == "host" else ()
     findings += [
         *_findings(series, timed, log, timeline, tolerances),

@@ -13,6 +13,7 @@ from profharness.model.judged.catalogue.stability import Drift, MemoryGrowth, No
 from profharness.model.judged.finding import Finding
 from profharness.model.stats import median_interval, quartiles
 from profharness.model.units import duration, plural, size
+from profharness.trace.timeline import Window
 
 _LONGEST_PERIOD = 50
 _MOST_RANKED = 1000
@@ -82,7 +83,7 @@ def _noisy_case(context: Context) -> Iterator[Finding]:
         yield from noisy(context.times_us, Noisy.share if context.gpu else Noisy.run_cpu_share)
 
 
-def uneven_steps(times_us: Sequence[float]) -> Iterator[Finding]:
+def _uneven_steps(times_us: Sequence[float]) -> Iterator[Finding]:
     """Yield a finding if the median is not what a step costs on average."""
     if len(times_us) < UnevenSteps.fewest_samples:
         return
@@ -100,6 +101,18 @@ def uneven_steps(times_us: Sequence[float]) -> Iterator[Finding]:
         )
 
 
+def uneven_gpu_work(windows: Sequence[Window]) -> Iterator[Finding]:
+    """The host's page faults can make one copy five times as long as the next, and that is no more work.
+
+    So steps with equally many operations are given the same time for the copies that the host paces.
+    """
+    paced: dict[int, list[int]] = {}
+    for window in windows:
+        paced.setdefault(len(window.ops), []).append(window.paced_by_host_ns)
+    usual = {operations: median(times) for operations, times in paced.items()}
+    return _uneven_steps([(one.busy_ns - one.paced_by_host_ns + usual[len(one.ops)]) / 1e3 for one in windows])
+
+
 def _recurring(times_us: Sequence[float], call_numbers: Sequence[int]) -> list[float]:
     """Return a CPU's times with the median in place of each, except for slow ones that come with a fixed period."""
     times, numbers, middle = np.array(times_us), np.array(call_numbers), median(times_us)
@@ -114,8 +127,8 @@ def _recurring(times_us: Sequence[float], call_numbers: Sequence[int]) -> list[f
 
 def _uneven_steps_of_case(context: Context) -> Iterator[Finding]:
     if context.gpu:
-        return uneven_steps([window.busy_ns / 1e3 for window in context.usable_windows])
-    return uneven_steps(_recurring(context.times_us, context.evidence.timing.call_numbers))
+        return uneven_gpu_work(context.usable_windows)
+    return _uneven_steps(_recurring(context.times_us, context.evidence.timing.call_numbers))
 
 
 def memory_growth(context: Context) -> Iterator[Finding]:

@@ -7,11 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 # These tune only when a setting of torch's or their Python code tells them to, and the turns see both.
-_KNOWN_PACKAGES = ("torch", "triton", "nvidia", "cuda", "cupti", "cudnn", "nvtx", "nvfuser", "nvfuser_direct")
+_TORCHS_PACKAGES = ("torch", "torchaudio", "torchvision", "triton")
+_KNOWN_PACKAGES = (*_TORCHS_PACKAGES, "nvidia", "cuda", "cupti", "cudnn", "nvtx", "nvfuser", "nvfuser_direct")
 _KNOWN_FILE = re.compile(
-    r"lib(cu(da|dnn|blas|fft|file|pti|rand|solver|sparse)|nccl|nv(fuser|idia|JitLink|rtc))|cuda_utils|__triton_launcher"
+    r"lib(cu(da|dnn|blas|fft|file|pti|rand|solver|sparse)|nccl|nv(f_|fuser|idia|JitLink|jpeg|rtc|shmem))|cuda_utils|__triton_launcher"
 )
-_CLOCKS = (b"EventElapsedTime", b"clock_gettime", b"gettimeofday", b"_ZNSt6chrono")
+_HOST_CLOCKS = (b"clock_gettime", b"gettimeofday", b"_ZNSt6chrono")
+_WAITS = (b"DeviceSynchronize", b"CtxSynchronize", b"StreamSynchronize", b"EventSynchronize", b"_synchronize")
 _MAPPED_CODE = re.compile(r"^\S+ r-xp \S+ \S+ \S+ +(/.*)$", re.MULTILINE)
 
 
@@ -24,7 +26,12 @@ def _may_tune(file: str) -> bool:
     if _KNOWN_FILE.match(Path(file).name) or any(Path(file).is_relative_to(Path(one).resolve()) for one in folders):
         return False
     with suppress(OSError), Path(file).open("rb") as opened, mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ) as code:
-        return code.find(b"libcuda") >= 0 and any(code.find(clock) >= 0 for clock in _CLOCKS)
+
+        def has(*names: bytes) -> bool:
+            return any(code.find(name) >= 0 for name in names)
+
+        # torch's headers bring the host's clock into most extensions, but it times nothing without a wait for the GPU.
+        return has(b"libcuda") and (has(b"EventElapsedTime") or (has(*_WAITS) and has(*_HOST_CLOCKS)))
     return False
 
 

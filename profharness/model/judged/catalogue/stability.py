@@ -100,7 +100,7 @@ class UnevenSteps(FindingKind):
         f"of at least {fewest_samples} samples. On a CPU, only steps count that take over {run_cpu_factor:g} times the "
         f"median plus {run_cpu_least_us:g} us, and that recur with a fixed period."
     )
-    why = "A program pays the mean. One stray sample can come from the machine."
+    why = "A program pays the mean. One stray sample can come from the machine, and so can a slow pageable copy."
 
 
 class MemoryGrowth(FindingKind):
