@@ -89,13 +89,20 @@ _PER_CYCLE: dict[tuple[int, int], _Row] = {
     (7, 5): (4, 128, 0, 1024, 0, 0, 2048, 0),
     (8, 0): (128, 128, 1024, 2048, 2048, 0, 4096, 0),
     (8, 6): (4, 256, 512, 1024, 1024, 0, 2048, 0),
+    # Orin's 16 SMs have 5.3 TFLOP/s of float32, and 170 TOP/s of sparse int8, by a copy of its technical brief.
+    (8, 7): (0, 256, 1024, 2048, 2048, 0, 4096, 0),
     (8, 9): (4, 256, 512, 1024, 1024, 2048, 2048, 0),
     (9, 0): (256, 256, 2048, 4096, 4096, 8192, 8192, 0),
     (10, 0): (128, 256, 4096, 8192, 8192, 16384, 16384, 32768),
     # Its libraries can emulate float64 and int8 faster than its units for them run, so those are not listed.
     (10, 3): (0, 256, 4096, 8192, 8192, 16384, 0, 49152),
+    # Thor's 20 SMs have 2,070 TFLOP/s of sparse fp4, and the GB10's 48 have 1,000, by quotations of NVIDIA's pages.
+    # Their other figures follow from those in the proportions of 10.0 and 12.0.
+    (11, 0): (0, 256, 4096, 8192, 8192, 16384, 16384, 32768),
     (12, 0): (4, 256, 512, 1024, 1024, 2048, 2048, 4096),
+    (12, 1): (4, 256, 512, 1024, 1024, 2048, 2048, 4096),
 }
+_UNREPORTED_GBPS = {"NVIDIA GB10": 273}  # NVML gives it no bus width. This is from NVIDIA's technical blog
 
 
 @dataclass(frozen=True)
@@ -132,7 +139,7 @@ def _listed(gpu: Gpu) -> Listed | None:
 @cache
 def bandwidth_of(gpu: Gpu) -> float | None:
     """Return the peak in bytes per second, as the driver reports it or else from the data sheet."""
-    gbps = listed.gbps if (listed := _listed(gpu)) else 0
+    gbps = listed.gbps if (listed := _listed(gpu)) else _UNREPORTED_GBPS.get(gpu.name, 0)
     if isinstance(gbps, dict):
         gbps = next((figure for part, figure in gbps.items() if part in gpu.name), 0)
     return gpu.peak_bytes_per_s or gbps * 1e9 or None

@@ -2,7 +2,7 @@
 
 import pytest
 
-from profharness.checks.limits.peaks import peaks_of
+from profharness.checks.limits.peaks import bandwidth_of, peaks_of
 from profharness.checks.verdict import Judge
 from profharness.model.judged.result import Tolerances
 from profharness.model.stored.counts import Counts, OperatorCount
@@ -54,6 +54,20 @@ def test_a_gpu_that_is_not_listed_has_derived_peaks_or_none(name):
     peaks = peaks_of(gpu(name, capability=(8, 6), sm_count=10, max_sm_mhz=1000))
     assert (peaks.at("fp32"), peaks.at("fp8")) == (2.56e12, None)
     assert peaks.source.startswith("derived from 10 SMs")
+
+
+@pytest.mark.parametrize(
+    ("capability", "sm_count", "mhz", "precision", "sparse_tflops"),
+    [((8, 7), 16, 1300, "int8", 170), ((11, 0), 20, 1575, "fp4", 2070), ((12, 1), 48, 2550, "fp4", 1000)],
+    ids=["Orin", "Thor", "GB10"],
+)
+def test_a_system_on_a_chip_reaches_its_advertised_peak(capability, sm_count, mhz, precision, sparse_tflops):
+    peaks = peaks_of(gpu("a chip", capability=capability, sm_count=sm_count, max_sm_mhz=mhz))
+    assert peaks.at(precision) == pytest.approx(sparse_tflops / 2 * 1e12, rel=0.01)
+
+
+def test_the_gb10_has_a_bandwidth_although_its_driver_reports_none():
+    assert bandwidth_of(gpu("NVIDIA GB10")) == 273e9
 
 
 @pytest.fixture(scope="module")
