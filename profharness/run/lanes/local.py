@@ -40,7 +40,7 @@ class LocalLane:
     environment: Mapping[str, str] = field(default_factory=dict)
     scratch_parent: Path | None = None
     first_workers: list[FirstWorker] = field(default_factory=list)
-    """They were started before there were any jobs, without the lane's variables, and take its first jobs."""
+    """They were started ahead, and take the lane's first jobs, unless the lane has variables of its own."""
     turns: Turns = field(default_factory=Turns, init=False)
 
     def work(
@@ -74,7 +74,7 @@ class LocalLane:
 
     @contextmanager
     def _worker_for(self, job: Job) -> Iterator[WorkerProcess]:
-        for first in self.first_workers:
+        for first in () if self.environment else self.first_workers:
             with first.taken() as waiting:
                 if waiting:
                     waiting.give(job)
