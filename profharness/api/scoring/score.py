@@ -40,7 +40,7 @@ _CORES_FOR_HEAD_START = 4
 
 def _gains_by_head_start(specs: Sequence[CaseSpec], jobs: int | None, device: str) -> bool:
     """Return whether the run is one baseline and one candidate, which are to start side by side."""
-    is_one_pair = len(specs) == 2 and any(spec.pair for spec in specs)
+    is_one_pair = len(specs) == 2 and specs[0].is_reference and bool(specs[1].pair)
     has_two_jobs = jobs > 1 if jobs else likely_device(str(device)) != "cpu"
     return is_one_pair and has_two_jobs and len(os.sched_getaffinity(0)) >= _CORES_FOR_HEAD_START
 

@@ -23,7 +23,7 @@ from profharness.measure.scoring.causes import causes, needs_own_weights
 from profharness.measure.scoring.channel import Peer
 from profharness.measure.scoring.clock import time_candidate
 from profharness.measure.scoring.formats import draw, open_problem
-from profharness.measure.scoring.needs import needed_bytes
+from profharness.measure.scoring.needs import MOST_DEFERRED_BYTES, needed_bytes
 from profharness.measure.scoring.reference import Model, Pairing, ProblemReference
 from profharness.measure.scoring.remote import Link, RemoteState, RemoteSubject
 from profharness.measure.scoring.weights import Weight, differing, match, tensors_of, unmatched
@@ -46,8 +46,6 @@ from profharness.model.workload import Assumption, Call
 from profharness.tools.suspending import end_openmp_threads
 
 Models = dict[tuple[Task, ResultTolerance], Model]
-
-_MOST_DEFERRED_BYTES = 1 << 28
 
 
 def opened_model(models: Models, spec: CaseSpec, peer: Peer, device: torch.device, *, alone: bool) -> tuple[Model, Any]:
@@ -154,7 +152,7 @@ class Judge(Checking):
         """Return whether the candidate is worth timing as it has been built."""
         super().before_timing(written)
         if isinstance(self.timed, CheckedSteps) and not self._alone:
-            self.timed.spare_bytes = _MOST_DEFERRED_BYTES
+            self.timed.spare_bytes = MOST_DEFERRED_BYTES
         if comparer := self.comparer:
             self._needs_own_weights = bool(self._facts.loaded_weights) and needs_own_weights(comparer, self._rebuilt)
             found = causes(comparer, self._pairing, self._rebuilt)

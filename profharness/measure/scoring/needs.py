@@ -22,6 +22,9 @@ from profharness.measure.turn import release_spare_memory
 Reserve = Callable[[int], object]
 """Waits until that many bytes of the GPU are set aside for the case."""
 
+MOST_DEFERRED_BYTES = 1 << 28
+"""How much of the timed steps' results a judge keeps, to compare them once the candidate's turn is over."""
+_CHECKED_STEPS = 25
 _MOST_OPERATORS = 600  # a recurrent layer has many thousands on meta tensors, and its first show its size
 _MOST_CPU_S, _MOST_S = 3, 60
 _HEADROOM = 1.15
@@ -41,7 +44,8 @@ class Sizes(NamedTuple):
     def needed_bytes(self) -> int:
         """Both sides have the weights. Only if its tensors are small does a case keep more copies and spare memory."""
         lean = 2 * self.weights + 2 * self.arguments + max(self.outputs, self.guarded) + self.peak
-        return int(_HEADROOM * lean) + min(2 * (self.arguments + self.outputs + self.peak), 2 * LARGE_BYTES)
+        copies = min(2 * (self.arguments + self.outputs + self.peak), 2 * LARGE_BYTES)
+        return int(_HEADROOM * lean) + copies + min(_CHECKED_STEPS * self.outputs, MOST_DEFERRED_BYTES)
 
 
 class _Enough(Exception):
