@@ -23,6 +23,7 @@ faults, on_gpu, times = sys.argv[1:], torch.cuda.is_available(), []
 fault = faults[0]
 device, width = ("cuda", 4096) if on_gpu else ("cpu", 256)
 rows = 8 if fault in ("tiny batch", "graphed") else 8192 if on_gpu else 256
+rows *= 4 if fault == "item, heavy" else 1  # the mended step then keeps the GPU busy, and does not wait for the host
 
 class Batches(torch.utils.data.Dataset):
     def __len__(self):
@@ -46,7 +47,7 @@ for step, _ in zip(range(1 + 120 * len(faults)), torch.utils.data.DataLoader(Bat
         times.append(time.perf_counter())
         fault = faults[step // 20 % len(faults)]
     hidden = batch if fault == "graphed" else body(batch)
-    if fault == "item":
+    if fault.startswith("item"):
         hidden.norm().item()
     (model if fault == "graphed" else head)(hidden).square().mean().backward()
     optimizer.step()
@@ -54,7 +55,7 @@ for step, _ in zip(range(1 + 120 * len(faults)), torch.utils.data.DataLoader(Bat
 each_us = [(end - start) / 20 * 1e6 for start, end in zip(times, times[1:])]
 print(*(statistics.median(each_us[number :: len(faults)][1:]) for number in range(len(faults))))
 """
-MENDED = {"slow loader": "none", "item": "none", "tiny batch": "graphed"}
+MENDED = {"slow loader": "none", "item": "none", "item, heavy": "none", "tiny batch": "graphed"}
 
 
 def own_us(script: Path, *faults: str) -> list[float]:
