@@ -88,4 +88,6 @@ def describe_machine(device: torch.device) -> Machine:
 
 def _installed() -> list[str]:
     """Go by the folders' names, since reading every package's metadata can take longer than measuring a case."""
-    return sorted({path.name.partition("-")[0] for folder in sys.path for path in Path(folder).glob("*-*.*-info")})
+    patterns = ("*.dist-info/METADATA", "*.egg-info/PKG-INFO")
+    files = (file for folder in sys.path for pattern in patterns for file in Path(folder).glob(pattern))
+    return sorted({file.parent.stem.partition("-")[0] for file in files})
