@@ -24,7 +24,7 @@ from profharness.model.errors import SetupError
 from profharness.model.stored.evidence import Case
 
 _SPARE_BYTES = 1 << 28
-_BRIEF_STEP_US = 5000
+_BRIEF_STEP_US = 30_000  # a longer step is repeated only the fewest times anyway
 _BYTES_OF_JOB = 1500 * 10**6  # for the CUDA contexts of a worker and a judge, which no reservation counts
 _TURNS_TUNER_ON = re.compile(r"cudnnFind|benchmark\s*=\s*True|cuda\.tunable")
 
