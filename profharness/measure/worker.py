@@ -43,8 +43,9 @@ class Worker:
         self._job, self._journal = job, journal
         self._queue = CaseQueue(job, journal)
         self._device = torch.device(job.device)
+        assert context.tuners
         jobs = job.side_by_side
-        self._turn = SharedTurn(journal, context.timer, jobs, context.tuners) if jobs > 1 and context.tuners else Turn()
+        self._turn = SharedTurn(journal, context.timer, jobs, context.tuners) if jobs > 1 else Turn()
         self._context = replace(context, run_id=job.run_id, sampling=job.sampling, turn=self._turn)
         self._timer = context.timer
         loading.load_source(job.cases[0].source)

@@ -10,7 +10,8 @@ from pathlib import Path
 _TORCHS_PACKAGES = ("torch", "torchaudio", "torchvision", "triton")
 _KNOWN_PACKAGES = (*_TORCHS_PACKAGES, "nvidia", "cuda", "cupti", "cudnn", "nvtx", "nvfuser", "nvfuser_direct")
 _KNOWN_FILE = re.compile(
-    r"lib(cu(da|dnn|blas|fft|file|pti|rand|solver|sparse)|nccl|nv(f_|fuser|idia|JitLink|jpeg|rtc|shmem))|cuda_utils|__triton_launcher"
+    r"lib(cu(da|dnn|blas|fft|file|pti|rand|solver|sparse)|nccl|nv(f_|fuser|idia|JitLink|jpeg|rtc|shmem))"
+    r"|cuda_utils|__triton_launcher"
 )
 _HOST_CLOCKS = (b"clock_gettime", b"gettimeofday", b"_ZNSt6chrono")
 _WAITS = (b"DeviceSynchronize", b"CtxSynchronize", b"StreamSynchronize", b"EventSynchronize", b"_synchronize")
