@@ -120,6 +120,13 @@ def written(folder, problem, **candidates):
     return [folder / f"{name}.py" for name in ("problem", *candidates)]
 
 
+def test_the_sanitizer_watches_a_confined_candidate(tmp_path):
+    candidates = {name: CANDIDATES[name][0] for name in ("own_triton", "reads_past_the_end")}
+    right, faulty = ph.score(*written(tmp_path, PROBLEM, **candidates), sanitize=True, output=tmp_path / "run").scores
+    assert (right.verdict, faulty.verdict) == ("valid", "invalid")
+    assert "reads_past_the_end.py:" in faulty.message
+
+
 def test_a_kernel_that_hangs_holds_no_other_candidate_up(tmp_path):
     hangs = NEW.format("", "torch.cuda._sleep(1 << 60) or x")
     late = NEW.format("import time\nfor _ in range(30): time.sleep(0.1)", "x * 2 + 1")

@@ -10,13 +10,19 @@ from profharness.measure.results.subject import LocalSubject
 from profharness.measure.results.trial import Values
 from profharness.measure.stages.build import through_executor
 from profharness.measure.step import loading
+from profharness.measure.step.tensors import synchronize
 from profharness.model.workload import Call
+from profharness.tools.confinement.rights import confine
 
 
 def main() -> None:
-    errand = Errand.model_validate_json(sys.stdin.read())
+    errand = Errand.model_validate_json(sys.argv[1])
     spec, device = errand.spec, torch.device(errand.device)
-    torch.cuda.set_device(device)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if errand.confinement:
+        synchronize(device)  # as in a worker, CUDA starts first
+        confine(errand.confinement)
     call = loading.build(spec, device)
     assert isinstance(call, Call)
     _, runner = through_executor(spec, call, device)

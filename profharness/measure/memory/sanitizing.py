@@ -1,30 +1,39 @@
 """`--sanitize`: one step of a variant under each of compute-sanitizer's tools."""
 
 import os
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import torch
 
-from profharness.measure.memory.apart import DONE_LINE, Errand, run_apart
+from profharness.measure.memory.apart import DONE_LINE, Errand, prepare_apart
 from profharness.model.errors import SetupError
+from profharness.model.protocol.messages import Confinement
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import SanitizerReport
 from profharness.tools.sanitizer import TOOLS, find_sanitizer, first_report
 
+ToolRun = tuple[str, Callable[[], str]]
 
-def sanitize(spec: CaseSpec, device: torch.device) -> list[SanitizerReport]:
-    """Return each tool's first report. Without its cache, torch gives every tensor an allocation of its own."""
+
+def tool_runs(spec: CaseSpec, device: torch.device, confinement: Confinement | None = None) -> Iterator[ToolRun]:
+    """Yield each tool with a process that is ready to run it."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "torch_extensions"
     variables = {
-        "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
+        "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",  # every tensor then has an allocation of its own
         # An extension is built again with its source lines, in a folder of its own. Its code stays the same.
         "NVCC_APPEND_FLAGS": f"{os.environ.get('NVCC_APPEND_FLAGS', '')} -lineinfo",
         "TORCH_EXTENSIONS_DIR": str(Path(os.environ.get("TORCH_EXTENSIONS_DIR") or cache) / "with-lines"),
     }
-    program, errand, reports = find_sanitizer(), Errand(spec=spec, device=str(device), guards=None), []
-    failure = None
+    program, errand = find_sanitizer(), Errand(spec=spec, device=str(device), guards=None, confinement=confinement)
     for tool in TOOLS:
-        printed = run_apart(errand, program.command(tool), variables)
+        yield tool, prepare_apart(errand, program.command(tool), variables)
+
+
+def first_reports(runs: Iterable[ToolRun]) -> list[SanitizerReport]:
+    reports, failure = [], None
+    for tool, run in runs:
+        printed = run()
         if report := first_report(tool, printed):
             reports.append(report)
         elif DONE_LINE not in printed:  # a fault that a later tool names may end the step under this one

@@ -35,7 +35,7 @@ from profharness.measure.turn import Turn
 from profharness.model.stored.results import ResultName
 
 _Name = TypeVar("_Name")
-_FEWEST_REPEATS, _MOST_REPEATS, _MOST_REPEATING_S = 3, 300, 0.1
+_MOST_REPEATS, _MOST_REPEATING_S, _MOST_BESIDE_OTHERS_S = 300, 0.1, 0.5
 
 
 class Subject(Protocol):
@@ -159,20 +159,26 @@ class LocalSubject:
         return any(identical(again[ResultName("output", name)], mark) for name, mark in marks.items())
 
     def repeated(self, values: Values) -> tuple[int, dict[int, Trial]]:
-        """The quickest call sets their number, so other workers must not slow a brief step down."""
-        with self.turn.alone_if_brief():
-            return self._repeated(values)
-
-    def _repeated(self, values: Values) -> tuple[int, dict[int, Trial]]:
+        """The quickest call sets their number. Other workers can slow every call, so the last ones run without them."""
         first = self.run(values)
         quick = values if self.written else replace(values, load=lambda: None)
         calls, call_s, trials, furthest_gap = 1, inf, {1: first}, 0.0
-        while calls < _MOST_REPEATS and (calls < _FEWEST_REPEATS or (calls + 1) * call_s < _MOST_REPEATING_S):
-            start, trial, calls = monotonic(), self.run(quick), calls + 1
-            if (found := gap(trial.results, first.results)) > furthest_gap:
-                trials, furthest_gap = {1: first, calls: trial}, found
-            call_s = min(call_s, monotonic() - start)
-            del trial
+
+        def repeat(deadline: float) -> None:
+            nonlocal calls, call_s, trials, furthest_gap
+            while calls < _MOST_REPEATS and monotonic() < deadline:
+                start, trial, calls = monotonic(), self.run(quick), calls + 1
+                if (found := gap(trial.results, first.results)) > furthest_gap:
+                    trials, furthest_gap = {1: first, calls: trial}, found
+                call_s = min(call_s, monotonic() - start)
+                del trial
+                if (calls + 1) * call_s > _MOST_REPEATING_S:
+                    break
+
+        repeat(monotonic() + _MOST_BESIDE_OTHERS_S)
+        if calls < _MOST_REPEATS:
+            with self.turn.alone_if_brief():
+                repeat(inf)
         return calls, trials
 
     def reused_outputs(self, values: Values) -> tuple[int, list[str]]:

@@ -14,7 +14,7 @@ from profharness.measure.scoring.formats.importing import STAND_INS
 from profharness.measure.scoring.formats.problem import DTYPES, Function, Problem
 from profharness.measure.scoring.module_state import ModuleState
 from profharness.measure.scoring.needs import Reserve, needed_bytes
-from profharness.measure.scoring.quarters import BESIDE
+from profharness.measure.scoring.quarters import BESIDE, in_users_folder
 from profharness.measure.step.inputs import RedrawableCall
 from profharness.model.request.scoring import Scoring, Task
 from profharness.model.request.spec import CaseSpec
@@ -67,9 +67,11 @@ def build(spec: CaseSpec, device: torch.device, seed: int) -> Call:
     assert spec.scoring
     if not spec.scoring.candidate:
         return open_baseline(spec.scoring, device).call(seed)
-    problem, path = open_problem(spec.scoring.task, device), Path(spec.scoring.candidate)
-    inputs = draw(problem, seed)
-    if (stand_in := Extensions.inherited().folder / BESIDE / path.name).exists():
+    with in_users_folder():
+        problem, path = open_problem(spec.scoring.task, device), Path(spec.scoring.candidate)
+        inputs = draw(problem, seed)
+    Extensions.inherited()
+    if spec.confined and (stand_in := Path.home() / BESIDE / path.name).exists():
         STAND_INS[path] = stand_in
     candidate = problem.placed(problem.candidate(path))
     return Call(candidate, *inputs, variants={spec.executor: candidate}, reset=problem.reset)

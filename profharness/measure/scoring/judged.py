@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Literal
 
+from profharness.measure.memory.sanitizing import ToolRun, first_reports
 from profharness.measure.results.timed import Kind, SampledSteps
 from profharness.measure.results.values.perturbation import Perturbation
 from profharness.measure.results.values.steps import FreshSteps
@@ -13,6 +14,7 @@ from profharness.measure.step.inputs import Inputs
 from profharness.measure.step.output_forms import OutputForm
 from profharness.measure.turn import Turn
 from profharness.model.errors import SetupError
+from profharness.model.stored.evidence import SanitizerReport
 
 
 class JudgesValues:
@@ -46,8 +48,9 @@ class _JudgedSteps(SampledSteps):
 
 
 class JudgedChecking(Checking):
-    def __init__(self, case: BuiltCase, judge: Peer, *, alone: bool) -> None:
+    def __init__(self, case: BuiltCase, judge: Peer, tool_runs: Sequence[ToolRun], *, alone: bool) -> None:
         super().__init__(case, alone=alone)
+        self._tool_runs = tool_runs
         self._judge, self.timed = judge, _JudgedSteps(case.steps_of_call, judge, case.context.turn)
 
     def before_first_call(self) -> None:
@@ -80,6 +83,9 @@ class JudgedChecking(Checking):
 
     def unread(self, names: Sequence[str]) -> list[str]:
         return list(self._judge.call("unread", names))
+
+    def sanitizer_reports(self) -> list[SanitizerReport]:
+        return first_reports(self._tool_runs)
 
     def note_illegal_access(self, kernel: str | None) -> None:
         self._judge.call("note_illegal_access", kernel)

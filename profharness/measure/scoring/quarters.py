@@ -1,4 +1,4 @@
-"""A candidate's own folders, and the step at which its process is confined to them."""
+"""A candidate's own folders, and the environment in which it is confined to them."""
 
 import filecmp
 import os
@@ -12,12 +12,12 @@ from pathlib import Path
 
 from profharness.measure import internals
 from profharness.measure.scoring.formats.importing import STAND_INS
-from profharness.model.errors import CannotConfine
-from profharness.tools.confinement.rights import confine
+from profharness.model.protocol.messages import Confinement
 from profharness.tools.confinement.variables import remove_private_variables
 from profharness.tools.processes import preloaded_without_nsys
 
 BESIDE = "beside"
+_USERS_FOLDER = "PROFHARNESS_USERS_FOLDER"
 _QUOTED = re.compile(r"""(?=["'](?:\./)?([^"'/{}*%\n\0]{1,255})([/{*%"']))""")
 _MOST_COPIED_BYTES = 1 << 24
 _CACHES = (
@@ -35,16 +35,20 @@ class Quarters:
         self._own, self._users = scratch / "own", Path.cwd()
         self.temporary = self._own / "temporary"
 
-    def move_in(self, problem_text: str, candidate: Path, candidate_text: str, cache: Path) -> None:
-        """Enter a working folder of the candidate's own, since answers to one problem often write the same file."""
+    def move_in(self, problem_text: str, candidate: Path, candidate_text: str, cache: Path) -> Confinement | None:
+        """Enter a working folder of the candidate's own, since answers to one problem often write the same file.
+
+        Return the confinement that is still to be applied.
+        """
         working = self._own / "working"
         for folder in (working, self.temporary, cache):
             folder.mkdir(parents=True, exist_ok=True)
         for entry in _named_entries(self._users, f"{problem_text}\n{candidate_text}"):
             _bring(entry, working / entry.name)
         os.chdir(working)
+        os.environ[_USERS_FOLDER] = str(self._users)
         if not self._is_confined:
-            return
+            return None
         if "__file__" in candidate_text:  # one answer in ten builds beside its own file
             if (beside := cache / BESIDE).is_symlink():  # an earlier run of the candidate could have made it one
                 beside.unlink()
@@ -56,21 +60,21 @@ class Quarters:
         _redirect_caches(cache, self.temporary)
         os.environ |= preloaded_without_nsys()  # a child could not connect to nsys, and would end for that
         self._report([self._scratch] if cache.is_relative_to(self._scratch) else [self._scratch, cache])
-        try:
-            confine([self._own, cache], self._scratch)
-        except OSError as error:
-            raise CannotConfine(f"of this error: {error}") from None
+        # Within its own folder, the candidate could swap the cache for a link before another process applies this.
+        folders = [self._own] if cache.is_relative_to(self._own) else [self._own, cache]
+        return Confinement(own_folders=folders, scratch=self._scratch)
 
-    @contextmanager
-    def in_users_folder(self) -> Iterator[None]:
-        """The problem's code finds its data there, as it does in the judge's process."""
-        own = os.open(".", os.O_PATH)
-        os.chdir(self._users)
-        try:
-            yield
-        finally:
-            os.fchdir(own)
-            os.close(own)
+
+@contextmanager
+def in_users_folder() -> Iterator[None]:
+    """The problem's code finds its data there, as it does in the judge's process."""
+    own = os.open(".", os.O_PATH)
+    os.chdir(os.environ.get(_USERS_FOLDER, "."))
+    try:
+        yield
+    finally:
+        os.fchdir(own)
+        os.close(own)
 
 
 def _named_entries(folder: Path, text: str) -> Iterable[Path]:

@@ -9,6 +9,7 @@ from typing import Any
 from profharness.measure.environment.torch_settings import TorchSettings
 from profharness.measure.forks import exit_if_forked
 from profharness.measure.journal import Journal
+from profharness.measure.memory.sanitizing import tool_runs
 from profharness.measure.memory.shared import opened
 from profharness.measure.probes.input_health import InputHealth
 from profharness.measure.procedure import PreparedCase, measure_built
@@ -24,7 +25,7 @@ from profharness.measure.scoring.formats.importing import IMPORTED
 from profharness.measure.scoring.judged import JudgedChecking, JudgesValues
 from profharness.measure.scoring.patches import PatchWatch
 from profharness.measure.scoring.problem_watch import ProblemWatch
-from profharness.measure.scoring.quarters import Quarters
+from profharness.measure.scoring.quarters import Quarters, in_users_folder
 from profharness.measure.scoring.quick_builds import headers_folder, precompile_for
 from profharness.measure.stages.build import BuiltCase, WorkerContext
 from profharness.measure.step.outlines import named_arguments
@@ -35,7 +36,7 @@ from profharness.model.protocol.messages import Job
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import CandidateFacts, Case
 from profharness.tools import sockets
-from profharness.tools.confinement.rights import why_not_possible
+from profharness.tools.confinement.rights import confine, why_not_possible
 
 
 class BaselineWorker(Worker):
@@ -91,7 +92,12 @@ class CandidateWorker(Worker):
             raise
         quarters = Quarters(self._journal.scratch, is_confined=spec.confined, report=self._journal.confined)
         extensions = Extensions.for_candidate(self._scoring, quarters.temporary)
-        quarters.move_in("\n".join(map(text_of, IMPORTED)), self._path, text_of(self._path), extensions.folder)
+        problem_text = "\n".join(map(text_of, IMPORTED))
+        confinement = quarters.move_in(problem_text, self._path, text_of(self._path), extensions.folder)
+        # compute-sanitizer connects to the process that it watches, which it could not do if it were confined.
+        sanitizing = list(tool_runs(spec, self._device, confinement)) if spec.sanitize else []
+        if confinement:
+            confine(confinement)
         settings, watch = TorchSettings(), PatchWatch(IMPORTED.values())
         with extensions.locked():
             function = self._building(partial(problem.candidate, self._path))
@@ -99,7 +105,7 @@ class CandidateWorker(Worker):
         self._journal.note_imports()
         places = judge.result()
         build = self._building(partial(Build, problem, function))
-        with settings.applied(), quarters.in_users_folder():
+        with settings.applied(), in_users_folder():
             arguments = draw(problem, 0)  # for their structure, and for all that is no plain tensor
         for name, tensor in named_arguments(arguments).items():
             if name in places:
@@ -107,7 +113,7 @@ class CandidateWorker(Worker):
         candidate = Candidate(spec, problem, build, arguments, judge, self._turn)
         judge.handlers = candidate.handlers()
         case = self._case(spec, candidate, build, judge)
-        prepared = measure_built(case, JudgedChecking(case, judge, alone=alone), allocated, alone=alone)
+        prepared = measure_built(case, JudgedChecking(case, judge, sanitizing, alone=alone), allocated, alone=alone)
         watch.undo_patches()
 
         def finish() -> Case:

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from profharness.measure.memory.apart import kernel_to_blame
-from profharness.measure.memory.sanitizing import sanitize
+from profharness.measure.memory.sanitizing import first_reports, tool_runs
 from profharness.measure.results.basis import Basis, answers, establish, sketched
 from profharness.measure.results.compare import Comparer, Facilities
 from profharness.measure.results.log import Log, ends_the_case
@@ -26,6 +26,7 @@ from profharness.model.errors import EagerFault, SetupError
 from profharness.model.judged.catalogue.correctness import MemoryFault
 from profharness.model.judged.catalogue.scenarios import FIRST_CALL, GUARDS, SCENARIOS, TIMED_STEPS
 from profharness.model.request.variation import Variation
+from profharness.model.stored.evidence import SanitizerReport
 from profharness.model.stored.results import CheckedResults, Compared
 from profharness.model.workload import Call, Fusion
 
@@ -208,6 +209,9 @@ class Checking:
         read = basis.read_by_eager(own[:_MOST_TESTED_INPUTS])
         return [name for name in own[:_MOST_TESTED_INPUTS] if name not in read]
 
+    def sanitizer_reports(self) -> list[SanitizerReport]:
+        return first_reports(tool_runs(self._case.spec, self._case.timer.device))
+
     @contextmanager
     def judging_illegal_access(self) -> Iterator[None]:
         """Turn a variant's illegal memory access into evidence. In the user's own process, it stays an error."""
@@ -218,7 +222,8 @@ class Checking:
             is_variants = case.subject == "variant" and not isinstance(error, EagerFault)
             if not (is_variants and is_fatal_to_gpu(error) and case.spec.source and self.has_basis):
                 raise
-            reports = sanitize(case.spec, case.timer.device) if case.spec.sanitize else []
+            case.context.turn.share()
+            reports = self.sanitizer_reports() if case.spec.sanitize else []
             if not is_illegal_access(error):
                 if reports:
                     raise SetupError(f"{summarise(error)}. {reports[0].sentence}") from None

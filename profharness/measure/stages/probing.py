@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
-from profharness.measure.memory.sanitizing import sanitize
 from profharness.measure.probes.dynamic_shapes import probe_dynamic_shapes
 from profharness.measure.probes.gradients import probe_gradients
 from profharness.measure.probes.iobytes import probe_iobytes
@@ -115,7 +114,7 @@ def _proof(probing: Probing) -> Proof:
 GRADIENTS = Probe("gradients", lambda probing: probe_gradients(probing.case.runner))
 IO_BYTES = Probe("io_bytes", lambda probing: probe_iobytes(probing.runner.ungraphed(), probing.written), _is_call)
 OUTPUT_FORMS = Probe("output_forms", _output_forms, _is_variant)
-SANITIZER = Probe("sanitizer", lambda probing: sanitize(probing.case.spec, probing.case.timer.device), _is_sanitized)
+SANITIZER = Probe("sanitizer", lambda probing: probing.checking.sanitizer_reports(), _is_sanitized)
 DYNAMIC_SHAPES = Probe("dynamic_shapes", lambda probing: probe_dynamic_shapes(probing.case.steps))
 LATE_OUTPUTS = Probe("late_outputs", _late_outputs, _is_users_code)
 INPUT_HEALTH = Probe("inputs", _input_health)

@@ -201,6 +201,14 @@ class AwaitingJudge(Record):
     has_begun: bool
 
 
+class Confinement(Record):
+    """Where a candidate may write."""
+
+    own_folders: list[Path]
+    scratch: Path
+    """The harness opens files here afterwards, so no link can be made in it that would lead to another file."""
+
+
 class Confined(Record):
     """A candidate is about to be imported, and can write only in these folders."""
 

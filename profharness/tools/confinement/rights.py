@@ -13,6 +13,8 @@ from types import ModuleType
 import landlockpy
 from landlockpy import AccessFS, AccessNet, RestrictFlag, Ruleset, Scope
 
+from profharness.model.errors import CannotConfine
+from profharness.model.protocol.messages import Confinement
 from profharness.tools.suspending import end_openmp_threads
 
 _OLDEST_ABI = 3  # before Linux 6.2, Landlock lets a process truncate any file
@@ -43,11 +45,15 @@ def seccomp() -> ModuleType:
     return import_module("pyseccomp")
 
 
-def confine(own_folders: Iterable[Path], scratch: Path) -> None:
-    """Confine this process and all that it starts, for good.
+def confine(confinement: Confinement) -> None:
+    """Confine this process and all that it starts, for good."""
+    try:
+        _confine(confinement.own_folders, confinement.scratch)
+    except OSError as error:
+        raise CannotConfine(f"of this error: {error}") from None
 
-    The harness opens files in `scratch` afterwards, so no link can be made there that would lead it to another file.
-    """
+
+def _confine(own_folders: Iterable[Path], scratch: Path) -> None:
     with suppress(OSError):  # if memory runs out, the kernel then kills the candidate first
         Path("/proc/self/oom_score_adj").write_text("1000")
     # Before ABI 8, Landlock confines only the calling thread and those that it starts afterwards. A candidate's

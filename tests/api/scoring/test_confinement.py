@@ -106,6 +106,41 @@ def test_a_candidate_reads_the_users_files_and_writes_its_own(confined):
     assert confined.other.poll() is None
 
 
+SANITIZER = """#!{python}
+import socket, subprocess, sys
+if "--version" in sys.argv:
+    sys.exit(print("Version 2025.3"))
+socket.socket(socket.AF_UNIX).connect("{folder}/socket")  # the real one connects to the process that it watches
+if "--tool=memcheck" in sys.argv:
+    subprocess.run(sys.argv[sys.argv.index("-u") - 1 :])
+    print("========= Invalid __global__ read of size 4 bytes\\n=========     at double+0x250 in double.cu:11")
+"""
+UNDER_SANITIZER = """
+if "one_step_main" in str(sys.orig_argv):
+    for attempt in (lambda: open("{folder}/results.csv", "w"), lambda: socket.socket(socket.AF_UNIX).connect("socket")):
+        try:
+            attempt()
+        except OSError as error:
+            print(type(error).__name__, file=open(os.path.expanduser("~/refusals"), "a"))
+ModelNew = Model  # it names triton, so its home is kept
+"""
+
+
+def test_the_sanitizer_is_not_confined_and_the_candidate_under_it_is(confined, monkeypatch, tmp_path):
+    texts = {"compute-sanitizer": SANITIZER, "watched.py": UNDER_SANITIZER}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text.format(folder=confined.folder, python=sys.executable))
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
+    monkeypatch.setattr("profharness.api.scoring.score.check_sanitizer", lambda *_, **__: None)
+    (score,) = ph.score("problem.py", tmp_path / "watched.py", sanitize=True, output=tmp_path / "run", **QUICK).scores
+    assert score.verdict == "invalid"
+    assert "double.cu:11" in score.message
+    (refusals,) = tmp_path.glob("profharness/*/refusals")
+    assert refusals.read_text().split() == ["PermissionError", "ConnectionRefusedError"]
+
+
 def test_memory_is_limited(monkeypatch):
     monkeypatch.setattr(limits, "_EVERY_S", 0)
     with subprocess.Popen(["sh", "-c", "cat; true"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reaper:
@@ -166,7 +201,7 @@ torch.set_num_threads(2)
 torch.ones(1 << 20).sin()
 rights.RestrictFlag = types.SimpleNamespace(TSYNC=rights.RestrictFlag(0))  # as on a kernel that lacks it
 os.mkdir("own")
-rights.confine([], pathlib.Path("own"))
+rights.confine(rights.Confinement(own_folders=[], scratch="own"))
 
 @ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 def write(_):
