@@ -1,10 +1,10 @@
 """What an extension costs to build with torch's own commands, and with `score`'s. It needs nvcc, and no GPU.
 
-    python benchmarks/builds.py ANSWER.py KERNEL.cu ...
+    python benchmarks/builds.py ANSWER.py KERNEL.cu ... [--keep FOLDER]
 
 A Python file is run until its first call of `load_inline`, so give only files that you trust. A CUDA file is built with
 `load` and -O3. The times are the processor's, and leave out the headers that are precompiled once. If cuobjdump is on
-the path, the two builds' machine code is compared.
+the path, the two builds' machine code is compared. `--keep` leaves the builds for `built_kernels.py` to time.
 """
 
 import argparse
@@ -67,7 +67,7 @@ def first_call(file: Path) -> dict[str, Any] | None:
     return None
 
 
-def build(arguments: dict[str, Any], way: AbstractContextManager[object]) -> Build:
+def build(arguments: dict[str, Any], way: AbstractContextManager[object], kept: Path | None) -> Build:
     load = cpp_extension.load if "sources" in arguments else cpp_extension.load_inline
     with tempfile.TemporaryDirectory() as folder:
         error, before = None, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -77,6 +77,9 @@ def build(arguments: dict[str, Any], way: AbstractContextManager[object]) -> Bui
         except Exception as raised:
             error = first_build_error(raised)
         seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        for library in Path(folder).glob("*.so") if kept else ():
+            kept.mkdir(parents=True, exist_ok=True)
+            shutil.copy(library, kept)
         return Build(seconds, error, None if error else machine_code(folder), any(Path(folder).glob("*.why-slow")))
 
 
@@ -89,28 +92,31 @@ def machine_code(folder: str) -> list[str] | None:
     return sorted(kernel.partition("..........")[0] for kernel in listing.split("Function :")[1:])
 
 
-def one_way(file: Path, is_quick: bool) -> Build | None:
+def one_way(file: Path, is_quick: bool, keep: Path | None) -> Build | None:
+    kept = keep and keep / file.stem / ("quick" if is_quick else "torch")
     with tempfile.TemporaryDirectory() as working:
         os.chdir(working)
         if not (arguments := first_call(file)):
             return None
         if not is_quick:
-            return build(arguments, nullcontext())
+            return build(arguments, nullcontext(), kept)
         headers = headers_folder(cache_of_builds())
         precompile_for(f"{file.name} {arguments} {file.read_text('utf-8')}", headers)
-        return build(arguments, building_quickly(headers, is_inline="sources" not in arguments))
+        return build(arguments, building_quickly(headers, is_inline="sources" not in arguments), kept)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=lambda text: Path(text).resolve())
+    parser.add_argument("--keep", type=lambda text: Path(text).resolve())
+    options = parser.parse_args()
     os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "9.0")
     os.environ["MAX_JOBS"] = "1"  # with more, torch would run nvcc to its end after the binding has failed
     pairs = []
     print("| file | torch's, s | quick, s | share | same machine code | first error |\n|---|---|---|---|---|---|")
     with get_context("fork").Pool(1, maxtasksperchild=1) as processes:
-        for file in parser.parse_args().files:
-            own, quick = (processes.apply(one_way, (file, is_quick)) for is_quick in (False, True))
+        for file in options.files:
+            own, quick = (processes.apply(one_way, (file, is_quick, options.keep)) for is_quick in (False, True))
             if not (own and quick):
                 print(f"| {file.name} | | | | | it builds nothing before its first call |", flush=True)
                 continue

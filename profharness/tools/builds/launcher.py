@@ -1,21 +1,16 @@
 """Stands between ninja and a compiler. It tries the quick way, and otherwise becomes torch's own command."""
 
 import os
-import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from profharness.tools.builds import headers
 from profharness.tools.builds.command import Command, run
 from profharness.tools.builds.cuda_file import compile_in_parts
 from profharness.tools.builds.declarations import Source, Unsplittable
-
-_FIRST_ERROR = re.compile(
-    r"^(?P<file>.+?)(:(?P<gcc>\d+):\d+|\((?P<nvcc>\d+)\)): (fatal )?error: (?P<text>.*)", re.MULTILINE
-)
-_PUNCTUATION = re.compile(r"""expected (an? )?["'‘][;,)\]}]["'’]""")  # noqa: RUF001
-_MACRO = re.compile(r"\b([A-Z][A-Z0-9]*_[A-Z0-9_]+|PRI\w+)\b")
+from profharness.tools.builds.own_errors import is_own_error, preprocessed_headers
 
 
 def _compile_quickly(command: Command, source: Source, cache: Path) -> None:
@@ -31,28 +26,6 @@ def _compile_quickly(command: Command, source: Source, cache: Path) -> None:
         raise Unsplittable("it needs all of torch's headers")
 
 
-def is_own_error(output: str, file: Path, source: Source) -> bool:
-    """Return whether a compiler's first error is one that more of torch's headers could not have prevented."""
-    error = _FIRST_ERROR.search(output)
-    if not error:
-        return False
-    if re.match(r"redefinition of .*(PyInit_|pybind11_)", error["text"]):  # `functions=` beside a PYBIND11_MODULE
-        return True
-    if error["file"] != str(file):
-        return False
-    lines = source.text.splitlines(keepends=True)
-    number = int(error["gcc"] or error["nvcc"])
-    line, position = "".join(lines[number - 1 : number]), len("".join(lines[:number]))
-    if undeclared := re.match(r".(\w+). was not declared in this scope", error["text"]):
-        return line.startswith(f'm.def("{undeclared[1]}"') and "using namespace" not in source.masked
-    if not _PUNCTUATION.match(error["text"]) or set(_MACRO.findall(line)) - source.macros.keys():
-        return False
-    try:
-        return any(one.body and one.body < position <= one.end + 1 for one in source.declarations)
-    except Unsplittable:
-        return False
-
-
 def main() -> None:
     """The arguments are the folder of the precompiled headers, and then the command."""
     cache, command = Path(sys.argv[1]), Command(sys.argv[2:])
@@ -62,7 +35,7 @@ def main() -> None:
             _compile_quickly(command, source, cache)
             return
         except subprocess.CalledProcessError as failure:
-            if is_own_error(failure.output, command.source, source):
+            if is_own_error(failure.output, command.source, source, partial(preprocessed_headers, command, source)):
                 print(failure.output, flush=True)
                 sys.exit(1)
             raise Unsplittable(failure.output) from None

@@ -56,13 +56,16 @@ def test_confined_candidates_share_the_precompiled_headers(tmp_path, monkeypatch
 
 @pytest.mark.exhaustive
 @pytest.mark.skipif(not (shutil.which("nvcc") and torch.version.cuda), reason="needs nvcc, and a torch for CUDA")
-def test_a_cuda_file_is_built_in_parts_and_a_missing_semicolon_is_final(tmp_path, monkeypatch):
+def test_a_cuda_file_is_built_in_parts_and_a_plain_error_is_final(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
     (broken := tmp_path / "broken.cu").write_text(MANY.read_text().replace("+= 4;", "+= 4"))
+    (misspelt := tmp_path / "misspelt.cu").write_text(MANY.read_text().replace("+= 4;", "+= four_of_them;"))
     quick_builds.precompile_for(MANY.name, tmp_path / "headers")
     with quick_builds.building_quickly(tmp_path / "headers", is_inline=False):
         assert cpp_extension.load("many", str(MANY), build_directory=str(tmp_path)).run
         with pytest.raises(RuntimeError) as raised:
             cpp_extension.load("broken", str(broken), build_directory=str(tmp_path))
+        with pytest.raises(RuntimeError, match='"four_of_them" is undefined'):
+            cpp_extension.load("misspelt", str(misspelt), build_directory=str(tmp_path))
     assert first_build_error(raised.value).startswith('broken.cu(51): error: expected a ";"')
     assert not list(tmp_path.glob("*.why-slow"))

@@ -6,7 +6,7 @@ import pytest
 
 from profharness.tools.builds import headers
 from profharness.tools.builds.declarations import Source, Unsplittable
-from profharness.tools.builds.launcher import is_own_error
+from profharness.tools.builds.own_errors import is_own_error
 from profharness.tools.builds.splitting import device_headers, split
 
 MANY = (Path(__file__).parents[2] / "scripts" / "many_kernels.cu").read_text()
@@ -83,7 +83,15 @@ def test_our_header_goes_only_where_torchs_own_would_be(text, may):
         ("std::vector<int> a;", 'a.cu(2): error: namespace "std" has no member "vector"', False),
         ('m.def("f", f);', "a.cu:2:12: error: 'f' was not declared in this scope", True),
         ("usleep(1);", "a.cu:2:1: error: 'usleep' was not declared in this scope", False),
+        ("y = factor;", 'a.cu(2): error: identifier "factor" is undefined', True),
+        ("y = factor; } void f(int factor) {", 'a.cu(2): error: identifier "factor" is undefined', True),
+        ("y = factor; } enum { factor }; void f() {", 'a.cu(2): error: identifier "factor" is undefined', False),
+        ("factor(); } void factor() {", 'a.cu(2): error: identifier "factor" is undefined', False),
+        ("y = factor; } DEFINE(factor) void f() {", 'a.cu(2): error: identifier "factor" is undefined', False),
+        ("torch::Tuple a;", "a.cu:2:8: error: 'Tuple' is not a member of 'torch'", True),
+        ("int a, a;", 'a.cu(2): error: "a" has already been declared in the current scope', True),
     ],
 )
 def test_only_an_error_that_no_header_could_mend_is_final(line, error, is_final):
-    assert is_own_error(error, Path("a.cu"), Source(f"void g() {{\n{line}\n}}")) is is_final
+    source = Source(f"void g() {{\n{line}\n}}")
+    assert is_own_error(error, Path("a.cu"), source, lambda: "int usleep(int);") is is_final
