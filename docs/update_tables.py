@@ -1,4 +1,4 @@
-"""Write the tables of findings and of peaks in the docs from the code, and what `list` shows without torch.
+"""Write the tables of findings in the docs from the code, and what `list` shows without torch.
 
     python docs/update_tables.py
 
@@ -10,10 +10,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from profharness.api.listing import BUILT_IN_FILE
-from profharness.checks.limits.peaks import LISTED, PRECISIONS
 from profharness.model.judged.catalogue import CATALOGUE
 
-PAGES = [Path(__file__).with_name(name) for name in ("findings.md", "limits.md", "traces.md")]
+PAGES = [Path(__file__).with_name(name) for name in ("findings.md", "traces.md")]
 _MARKED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end of table -->)", re.DOTALL)
 
 
@@ -41,10 +40,6 @@ def tables() -> dict[str, str]:
                 for name, kind in decided.items()
                 if kind.severity != "error"
             ),
-        ),
-        "peaks": _markdown(
-            ("GPU", *PRECISIONS, "source"),
-            ((gpu.title, *(f"{peak:g}" if peak else "-" for peak in gpu.tflops), gpu.source) for gpu in LISTED),
         ),
         "traces": _markdown(
             ("id", "raised when", "outcome"), ((name, *row) for name, kind in kinds.items() for row in kind.in_traces)

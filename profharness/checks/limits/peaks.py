@@ -14,7 +14,6 @@ _Row = tuple[float, float, float, float, float, float, float, float]
 
 
 class Listed(NamedTuple):
-    title: str
     pattern: str
     """Matches the end of the name that the driver gives."""
     tflops: _Row
@@ -34,53 +33,38 @@ class Listed(NamedTuple):
 # - The RTX 3070 and RTX 3080 agree in fp32 and int8 only. The other rows were not compared.
 # The figures for fp4 of the B200, B300 and GB300 are from such copies. The others are twice the figure for fp8.
 LISTED = (
-    Listed("V100 SXM2", r"V100-SXM2.*", (7.8, 15.7, 0, 125, 0, 0, 0, 0), "V100 data sheet", 900),
-    Listed("V100 PCIe", r"V100-PCIE.*", (7, 14, 0, 112, 0, 0, 0, 0), "V100 data sheet", 900),
-    Listed("V100S", r"V100S-PCIE.*", (8.2, 16.4, 0, 130, 0, 0, 0, 0), "V100 data sheet"),
-    Listed("T4", r"T4", (0, 8.1, 0, 65, 0, 0, 130, 0), "T4 data sheet", 320),
+    Listed(r"V100-SXM2.*", (7.8, 15.7, 0, 125, 0, 0, 0, 0), "V100 data sheet", 900),
+    Listed(r"V100-PCIE.*", (7, 14, 0, 112, 0, 0, 0, 0), "V100 data sheet", 900),
+    Listed(r"V100S-PCIE.*", (8.2, 16.4, 0, 130, 0, 0, 0, 0), "V100 data sheet"),
+    Listed(r"T4", (0, 8.1, 0, 65, 0, 0, 130, 0), "T4 data sheet", 320),
     Listed(
-        "A100",
         r"A100[- ].*",
         (19.5, 19.5, 156, 312, 312, 0, 624, 0),
         "A100 data sheet",
         {"80GB PCIe": 1935, "SXM4-80GB": 2039, "40GB": 1555},
     ),
-    Listed("A10", r"A10", (0, 31.2, 62.5, 125, 125, 0, 250, 0), "A10 data sheet", 600),
-    Listed("A10G", r"A10G", (0, 35, 35, 70, 70, 0, 0, 0), "A10G data sheet", 600),
-    Listed("A40", r"A40", (0, 37.4, 74.8, 149.7, 149.7, 0, 299.3, 0), "A40 data sheet", 696),
-    Listed("L4", r"L4", (0, 30.3, 60, 121, 121, 242, 242, 0), "L4 data sheet", 300),
-    Listed("L40", r"L40", (0, 90.5, 90.5, 181, 181, 362, 362, 0), "L40 data sheet", 864),
-    Listed("L40S", r"L40S", (0, 91.6, 183, 362, 362, 733, 733, 0), "L40S data sheet", 864),
-    Listed("H100 SXM", r"H100 80GB HBM3", (67, 67, 495, 989, 989, 1979, 1979, 0), "H100 data sheet", 3350),
-    Listed("H100 PCIe", r"H100 PCIe", (51, 51, 378, 756, 756, 1513, 1513, 0), "H100 data sheet", 2000),
-    Listed(
-        "H100 NVL, H200 NVL",
-        r"H[12]00 NVL",
-        (60, 60, 418, 835, 835, 1671, 1671, 0),
-        "H100 and H200 data sheets",
-        {"H200": 4800},
-    ),
-    Listed(
-        "H200 SXM, GH200",
-        r"H200|GH200 .*",
-        (67, 67, 495, 989, 989, 1979, 1979, 0),
-        "H200 and GH200 data sheets",
-        {" H200": 4800},
-    ),
-    Listed("B200", r"B200", (37, 75, 1125, 2250, 2250, 4500, 4500, 9000), "Blackwell data sheet", 8000),
-    Listed("GB200", r"GB200", (40, 80, 1250, 2500, 2500, 5000, 5000, 10000), "Blackwell data sheet", 8000),
-    Listed(
-        "B300", r"B300(?: SXM6.*)?", (1.25, 75, 1125, 2250, 2250, 4500, 0, 13125), "Blackwell Ultra data sheet", 8000
-    ),
-    Listed("GB300", r"GB300", (1.3, 80, 1250, 2500, 2500, 5000, 165, 15000), "Blackwell Ultra data sheet", 8000),
-    Listed("RTX 3070", r"RTX 3070", (0, 20.3, 20.3, 40.6, 40.6, 0, 162.6, 0), "GA102 white paper"),
-    Listed("RTX 3080", r"RTX 3080", (0, 29.8, 29.8, 59.5, 59.5, 0, 238, 0), "GA102 white paper"),
-    Listed("RTX 3090", r"RTX 3090", (0, 35.6, 35.6, 71, 71, 0, 284, 0), "GA102 white paper", 936),
-    Listed("RTX A6000", r"RTX A6000", (0, 38.7, 77.4, 154.8, 154.8, 0, 309.7, 0), "GA102 white paper"),
-    Listed("RTX 4080", r"RTX 4080", (0, 48.7, 48.7, 97.5, 97.5, 194.9, 389.9, 0), "Ada white paper"),
-    Listed("RTX 4090", r"RTX 4090", (0, 82.6, 82.6, 165.2, 165.2, 330.3, 660.6, 0), "Ada white paper", 1008),
-    Listed("RTX 6000 Ada", r"RTX 6000 Ada.*", (0, 91.1, 182.1, 364.2, 364.2, 728.5, 728.5, 0), "Ada white paper"),
-    Listed("RTX 5090", r"RTX 5090", (0, 104.8, 104.8, 209.5, 209.5, 838, 838, 1676), "RTX Blackwell white paper"),
+    Listed(r"A10", (0, 31.2, 62.5, 125, 125, 0, 250, 0), "A10 data sheet", 600),
+    Listed(r"A10G", (0, 35, 35, 70, 70, 0, 0, 0), "A10G data sheet", 600),
+    Listed(r"A40", (0, 37.4, 74.8, 149.7, 149.7, 0, 299.3, 0), "A40 data sheet", 696),
+    Listed(r"L4", (0, 30.3, 60, 121, 121, 242, 242, 0), "L4 data sheet", 300),
+    Listed(r"L40", (0, 90.5, 90.5, 181, 181, 362, 362, 0), "L40 data sheet", 864),
+    Listed(r"L40S", (0, 91.6, 183, 362, 362, 733, 733, 0), "L40S data sheet", 864),
+    Listed(r"H100 80GB HBM3", (67, 67, 495, 989, 989, 1979, 1979, 0), "H100 data sheet", 3350),
+    Listed(r"H100 PCIe", (51, 51, 378, 756, 756, 1513, 1513, 0), "H100 data sheet", 2000),
+    Listed(r"H[12]00 NVL", (60, 60, 418, 835, 835, 1671, 1671, 0), "H100 and H200 data sheets", {"H200": 4800}),
+    Listed(r"H200|GH200 .*", (67, 67, 495, 989, 989, 1979, 1979, 0), "H200 and GH200 data sheets", {" H200": 4800}),
+    Listed(r"B200", (37, 75, 1125, 2250, 2250, 4500, 4500, 9000), "Blackwell data sheet", 8000),
+    Listed(r"GB200", (40, 80, 1250, 2500, 2500, 5000, 5000, 10000), "Blackwell data sheet", 8000),
+    Listed(r"B300(?: SXM6.*)?", (1.25, 75, 1125, 2250, 2250, 4500, 0, 13125), "Blackwell Ultra data sheet", 8000),
+    Listed(r"GB300", (1.3, 80, 1250, 2500, 2500, 5000, 165, 15000), "Blackwell Ultra data sheet", 8000),
+    Listed(r"RTX 3070", (0, 20.3, 20.3, 40.6, 40.6, 0, 162.6, 0), "GA102 white paper"),
+    Listed(r"RTX 3080", (0, 29.8, 29.8, 59.5, 59.5, 0, 238, 0), "GA102 white paper"),
+    Listed(r"RTX 3090", (0, 35.6, 35.6, 71, 71, 0, 284, 0), "GA102 white paper", 936),
+    Listed(r"RTX A6000", (0, 38.7, 77.4, 154.8, 154.8, 0, 309.7, 0), "GA102 white paper"),
+    Listed(r"RTX 4080", (0, 48.7, 48.7, 97.5, 97.5, 194.9, 389.9, 0), "Ada white paper"),
+    Listed(r"RTX 4090", (0, 82.6, 82.6, 165.2, 165.2, 330.3, 660.6, 0), "Ada white paper", 1008),
+    Listed(r"RTX 6000 Ada.*", (0, 91.1, 182.1, 364.2, 364.2, 728.5, 728.5, 0), "Ada white paper"),
+    Listed(r"RTX 5090", (0, 104.8, 104.8, 209.5, 209.5, 838, 838, 1676), "RTX Blackwell white paper"),
 )
 
 # FLOPs for each SM and clock cycle, by compute capability, of a chip in which no unit is held back.
