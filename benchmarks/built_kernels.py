@@ -26,7 +26,8 @@ WAYS, ROUNDS = ("torch", "quick"), 3
 
 def model_with(answer, folder, arguments):
     (library,) = folder.glob("*.so")
-    spec = spec_from_file_location(library.stem, library)
+    name = f"{folder.parent.name}.{folder.name}.{library.stem}"  # pybind11 would load one name only once
+    spec = spec_from_file_location(name, library)
     spec.loader.exec_module(extension := module_from_spec(spec))
     with patch("torch.utils.cpp_extension.load_inline", return_value=extension):
         torch.manual_seed(0)
