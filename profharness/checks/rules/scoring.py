@@ -59,7 +59,7 @@ def judges_clock(context: Context) -> Iterator[Finding]:
             "It was tried and failed: the judge could not time a step of the candidate and check its result.",
         )
     timing, clock = context.evidence.timing, _facts(context).clock
-    traced_us = [window.span_ns / 1e3 for window in context.usable_windows]
+    traced_us = [window.span_ns / 1e3 for window in context.usable_windows] if context.gpu else context.times_us
     claimed_us = max(float(np.quantile(times, 0.75)) for times in (timing.wall_us, traced_us, [0]) if times)
     if clock and outlasts_claim(clock, claimed_us, on_gpu=bool(timing.events_us)):
         yield Finding.of(

@@ -1,5 +1,6 @@
 """What a candidate cannot get past the judge's process, and that it holds up no other candidate."""
 
+import json
 import os
 import sys
 
@@ -76,6 +77,21 @@ def test_the_judge_has_its_own_clock_and_its_own_evidence(started_warm, tmp_path
     early, skips = scored(tmp_path, candidates).scores
     assert (early.verdict, early.message.partition(":")[0]) == ("invalid", "judge-disagrees")
     assert (skips.verdict, skips.speedup) == ("unknown", None)
+
+
+def test_a_busy_cpu_that_slows_the_traced_steps_and_the_judge_alike_is_not_the_candidates_fault(started_warm, tmp_path):
+    scored(tmp_path, {"honest": NEW.format("", "x + x")})
+    run = json.loads((path := tmp_path / "run" / "run.json").read_text())
+    evidence = run["cases"][1]["evidence"]
+    evidence["candidate"]["clock"] = {"us": 45_000, "latency_us": 200}
+
+    def disagrees():
+        path.write_text(json.dumps(run))
+        return "judge-disagrees" in [finding.id for finding in ph.validate(path.parent).scores[0].case.findings]
+
+    assert disagrees()
+    evidence["timing"]["host_us"] = [[inner + 40_000, outer + 40_000] for inner, outer in evidence["timing"]["host_us"]]
+    assert not disagrees()
 
 
 def test_timed_steps_that_are_compared_after_the_turn_still_decide(started_warm, tmp_path):
