@@ -145,7 +145,7 @@ def _result(result: Result, *, verbose: bool) -> Iterator[str]:
 def _scores(result: Result) -> Iterator[str]:
     yield f"### profharness score: {tally(score.verdict for score in result.scores)}"
     yield f"{markdown_text(str(machine_line(result.machine)))}, {markdown_code(result.path)}"
-    named = [(score_wording.label(score, result), score) for score in result.scores]
+    named = score_wording.answers(result)
     rows = ([markdown_code(name, in_table=True), score.verdict, *score_wording.cells(score)] for name, score in named)
     yield markdown_table(score_wording.HEADERS, rows, 2)
     yield from map(markdown_text, score_wording.summary(result))

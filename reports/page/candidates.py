@@ -23,13 +23,13 @@ class Candidates:
         run = self._runs[index]
         rows = [
             {
-                "label": score_wording.label(score, run),
+                "label": label,
                 "title": self._titles.get((index, score.problem, score.name)),
                 "verdict": score.verdict,
                 "cells": score_wording.cells(score),
                 "explanations": score_wording.explanations(score),
             }
-            for score in run.scores
+            for label, score in score_wording.answers(run)
         ]
         if not any(row["title"] for row in rows):
             return None

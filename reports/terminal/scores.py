@@ -14,7 +14,7 @@ from profharness.reports.tables import Table
 
 def render_scores(result: Result) -> Iterator[RenderableType]:
     """Yield what there is to say about each candidate, then what several share, and last the table."""
-    judged = [(wording.label(score, result), score) for score in result.scores if score.verdict != "missing"]
+    judged = wording.answers(result)
     names_by_line = shared_notes((name, wording.explanations(score)) for name, score in judged)
     for name, score in judged:
         if lines := [line for line in wording.explanations(score) if len(names_by_line[line]) == 1]:
@@ -24,9 +24,7 @@ def render_scores(result: Result) -> Iterator[RenderableType]:
         if len(names) > 1:
             yield from ("", plain(f"In {len(names)} candidates", "bold"))
             yield from (indented(plain(", ".join(names), "dim")), note(line, is_indented=True))
-    rows: list[list[str | Text]] = [
-        [wording.label(score, result), styled(score.verdict), *wording.cells(score)] for score in result.scores
-    ]
+    rows: list[list[str | Text]] = [[name, styled(score.verdict), *wording.cells(score)] for name, score in judged]
     headers = [header.replace(" ", "\n") for header in wording.HEADERS]
     yield from ("", Table(headers, rows, left=2, minor=[headers[-1:]]), "")
     yield from map(plain, wording.summary(result))

@@ -171,7 +171,9 @@ def test_a_folder_counts_problems_and_resumes(started_warm, cli, tmp_path):
     assert verdicts == ["valid", "did not build", "valid", "reference failed", "missing"]
     assert ["weak-problem" in score["notes"] for score in first["scores"]] == [False, False, True, False, False]
     assert first["fast_p"]["0"] == 0.5
-    assert "\nlevel_2_problem_1_sample_0_kernel.py " in cli("validate", tmp_path / "run").stdout
+    shown = cli("validate", tmp_path / "run").stdout
+    assert "\nlevel_2_problem_1_sample_0_kernel.py " in shown
+    assert [line for line in shown.splitlines() if "4_none" in line] == ["No candidate answers 4_none."]
     workers = {case.spec.id: case.worker for case in ph.load(tmp_path / "run").run.cases}
     assert workers["1_state/inference/eager"] == workers["2_weak/inference/eager"]
     write(tmp_path / "generated" / "level_2_problem_1_sample_1_kernel.py", source("return x"))
