@@ -3,12 +3,14 @@
     python benchmarks/training.py [FAULT ...]
 
 Each script also runs without the audit and prints its own step time. A host's speed differs by a tenth or more between
-processes, so where it can, one process takes turns with and without the fault. A CPU gets only the slow loader.
+processes, so where it can, one process takes turns with and without the fault. The promise still comes from another
+process than the gain, so each fault gets three rows. A CPU gets only the slow loader.
 """
 
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -55,6 +57,7 @@ for step, _ in zip(range(1 + 120 * len(faults)), torch.utils.data.DataLoader(Bat
 each_us = [(end - start) / 20 * 1e6 for start, end in zip(times, times[1:])]
 print(*(statistics.median(each_us[number :: len(faults)][1:]) for number in range(len(faults))))
 """
+ROUNDS = 3
 MENDED = {"slow loader": "none", "item": "none", "item, heavy": "none", "tiny batch": "graphed"}
 
 
@@ -70,13 +73,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "train.py")
         script.write_text(SCRIPT)
-        for fault in sys.argv[1:] or (MENDED if torch.cuda.is_available() else ["slow loader"]):
-            result = ph.audit([sys.executable, str(script), fault], steps=20, output=Path(folder, fault))
+        faults = sys.argv[1:] or (MENDED if torch.cuda.is_available() else ["slow loader"])
+        for fault, turn in product(faults, range(ROUNDS)):
+            result = ph.audit([sys.executable, str(script), fault], steps=20, output=Path(folder, fault, str(turn)))
             (explained,) = ph.explain(result).cases
             before_us, after_us = own_us(script, fault, MENDED[fault])
             name, gain_us = next(((one.id, one.gain_us) for one in explained.breakdown.advice), ("none", 0))
             times = f"{before_us:9.0f} {explained.case.wall_us or 0:9.0f}"
-            print(f"{fault:12} {times}  {name:12} {gain_us:9.0f} {before_us - after_us:9.0f}")
+            print(f"{fault:12} {times}  {name:12} {gain_us:9.0f} {before_us - after_us:9.0f}", flush=True)
 
 
 if __name__ == "__main__":
