@@ -18,16 +18,16 @@ def cells(score: Score) -> list[str]:
     return [rule, *speedup, case_wording.error(score.relative_error)]
 
 
-def label(score: Score, result: Result) -> str:
+def _label(score: Score, *, has_several: bool) -> str:
     """Return a candidate's name, with its problem's in front if the run has several and the name does not tell."""
-    has_several = any(other.problem != score.problem for other in result.scores)
     names_problem = SAMPLE_NAME.fullmatch(score.name) or score.name == f"{score.problem}.py"
     return f"{score.problem}/{score.name}" if has_several and not names_problem else score.name
 
 
 def answers(result: Result) -> list[tuple[str, Score]]:
     """Return each candidate with its label. The summary names the problems that have none, which may be hundreds."""
-    return [(label(score, result), score) for score in result.scores if score.verdict != "missing"]
+    has_several = len({score.problem for score in result.scores}) > 1
+    return [(_label(score, has_several=has_several), score) for score in result.scores if score.verdict != "missing"]
 
 
 def explanations(score: Score) -> list[str]:

@@ -103,11 +103,11 @@ def _result(result: Result, most: int) -> _View:
 def _scores(result: Result, most: int) -> _View:
     yield from _notes(f"Scores{_place(result)}: {tally(score.verdict for score in result.scores)}")
     yield from _listed(
-        result.scores,
+        score_wording.answers(result),
         most,
-        lambda score: score.verdict == "valid",
+        lambda pair: pair[1].verdict == "valid",
         [*score_wording.HEADERS, "message"],
-        lambda score: [score_wording.label(score, result), score.verdict, *score_wording.cells(score), score.message],
+        lambda pair: [pair[0], pair[1].verdict, *score_wording.cells(pair[1]), pair[1].message],
     )
     yield from _notes(*result.remarks)
 

@@ -174,6 +174,7 @@ def test_a_folder_counts_problems_and_resumes(started_warm, cli, tmp_path):
     shown = cli("validate", tmp_path / "run").stdout
     assert "\nlevel_2_problem_1_sample_0_kernel.py " in shown
     assert [line for line in shown.splitlines() if "4_none" in line] == ["No candidate answers 4_none."]
+    assert "4_none" not in repr(ph.validate(tmp_path / "run"))
     workers = {case.spec.id: case.worker for case in ph.load(tmp_path / "run").run.cases}
     assert workers["1_state/inference/eager"] == workers["2_weak/inference/eager"]
     write(tmp_path / "generated" / "level_2_problem_1_sample_1_kernel.py", source("return x"))
