@@ -4,7 +4,7 @@
     python benchmarks/built_kernels.py CHECKOUT BUILDS ANSWERS/*.py
 
 CHECKOUT is a clone of ScalingIntelligence/KernelBench. Each answer is named as there, and calls `load_inline` once. The
-two builds take turns on the same inputs, in one process. Make them with the same versions of Python and torch.
+two builds take turns on the same inputs, in one process. Make them with the Python and torch that run this.
 """
 
 import re
