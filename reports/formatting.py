@@ -101,8 +101,8 @@ def indented(renderable: RenderableType) -> Padding:
 
 def machine_line(machine: Machine) -> Text:
     tracers = [name for name in ("nsys", "cupti") if name in machine.versions]
-    versions = ", ".join(f"{name} {machine.versions[name]}" for name in ("torch", *tracers) if name in machine.versions)
-    versions += "" if tracers else ", traced by kineto"
+    known = [f"{name} {machine.versions[name]}" for name in ("torch", *tracers) if name in machine.versions]
+    versions = ", ".join(known if tracers else [*known, "traced by kineto"])
     if machine.gpu is None:
         return plain(f"CPU run: these are host times, and say nothing of a GPU ({versions})", "yellow")
     return plain(f"{gpu_and_peak(machine.gpu)} ({versions})", "bold")

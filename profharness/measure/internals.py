@@ -148,16 +148,22 @@ def plain_storage(tensor: Tensor) -> Tensor | None:
         return view.set_(Tensor.untyped_storage(tensor), tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
-def before_backward(listener: Callable[[Sequence[Any]], None]) -> Any:
-    """Return a patch that gives `listener` the roots of each backward pass that sets `.grad`, however it is called."""
+def around_backward(context: Callable[[Sequence[Any]], AbstractContextManager[object]]) -> Any:
+    """Return a patch that runs each backward pass that sets `.grad`, however it is called, within `context(roots)`."""
     engine = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
 
     def run(roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("accumulate_grad"):
-            listener(roots)
-        return engine(roots, *args, **kwargs)
+        with context(roots) if kwargs.get("accumulate_grad") else nullcontext():
+            return engine(roots, *args, **kwargs)
 
+    frames = torch._C._dynamo.eval_frame  # if a compiled function calls backward, Dynamo would compile `context` too
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(run.__code__, frames._FrameExecStrategy(skip, skip))
     return patch.object(torch.autograd, "_engine_run_backward", run)
+
+
+def before_backward(listener: Callable[[Sequence[Any]], object]) -> Any:
+    return around_backward(lambda roots: nullcontext(listener(roots)))
 
 
 def private_settings() -> dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]:

@@ -51,6 +51,15 @@ def test_the_gpu_is_followed_if_the_optimizer_holds_its_weights_on_the_host(tmp_
     assert [case.id for case in result.cases if case.verdict == "invalid"] == ["train.py:9-14"]
 
 
+def test_a_script_that_updates_its_own_weights_has_the_same_step(trained, tmp_path):
+    own = "for weight in model.parameters(): weight.data.add_(weight.grad, alpha=-1e-4)"
+    (tmp_path / "train.py").write_text(TRAIN.replace("optimizer.step()", own))
+    result = ph.audit([sys.executable, str(tmp_path / "train.py")], steps=10, output=tmp_path / "run")
+    assert [(case.id, case.verdict) for case in result.cases] == [(case.id, case.verdict) for case in trained.cases]
+    (explained,) = ph.explain(result).cases
+    assert explained.case.flops == pytest.approx(11 * 2 * 8192 * 4096 * 4096, rel=1e-3)
+
+
 def test_the_step_is_explained_with_its_flops_its_modules_and_the_line_that_waits(trained):
     (explained,) = ph.explain(trained).cases
     assert explained.case.flops == pytest.approx(11 * 2 * 8192 * 4096 * 4096, rel=1e-3)

@@ -46,6 +46,14 @@ def test_only_a_backward_pass_that_sets_gradients_is_announced():
     assert [root.item() for (root,) in heard] == [3]
 
 
+@pytest.mark.slow
+def test_dynamo_does_not_compile_what_listens_to_a_backward_pass():
+    leaf, heard = torch.ones((), requires_grad=True), []
+    with internals.before_backward(lambda _: heard.append(torch.compiler.is_compiling())):
+        torch.compile(lambda: (leaf * 3).backward(), backend="eager")()
+    assert heard == [False]
+
+
 def test_the_tree_functions_and_the_dispatch_mode_see_tensors():
     seen = []
 

@@ -25,7 +25,7 @@ def explanation_of_audited(audit: Audit, trace_of: Callable[[int], Trace | None]
         for number, log in enumerate(audit.logs, 1):
             if log.loop and case.wall_us and case.id == prefix_of(log, audit.logs) + STEP:
                 return explanation_of_loop(case, log.loop, trace_of(number), case.wall_us)
-        raise UsageError(f"{case.id} has no steps to explain: of a training script, only a timed {STEP} has")
+        raise UsageError(f"{case.id} cannot be explained: in a training script, only a {STEP} that was timed can")
     if not (case.busy_us and (trace := trace_of(1)) and (found := series_by_id(audit, trace).get(case.id))):
         raise UsageError(f"{case.id} has no GPU work to explain. Its verdict is: {case.verdict}")
     log, series = found

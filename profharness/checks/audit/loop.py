@@ -23,8 +23,8 @@ from profharness.trace.frames import Trace
 STEP = "training step"
 NO_STEP = missing_evidence(
     evidence="No repeating step was found.",
-    cause="A step ends where the script calls step() on one of torch's optimizers, outside torch.compile and CUDA "
-    "graphs. A token ends where transformers' generate has chosen it.",
+    cause="A step is found by the step() of one of torch's optimizers, or by a backward pass after the gradients were "
+    "cleared, outside CUDA graphs. A token ends where transformers' generate has chosen it.",
     remedy="If the script is a benchmark of something else, pass --trace-all.",
 )
 _HEAD_START = missing_evidence(

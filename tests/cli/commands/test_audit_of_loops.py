@@ -90,6 +90,43 @@ def test_each_rank_has_its_step(script):
     assert ph.explain(result, "rank 1: training").cases[0].breakdown.advice[0].id == "loader"
 
 
+OWN_UPDATES = """
+import time, torch
+
+model = torch.nn.Linear(8, 1)
+for _ in range(60):
+    for _ in range(2):
+        model(torch.randn(8, requires_grad=True)).backward()
+    time.sleep(0.002)
+    for weight in model.parameters():
+        weight.data -= 0.01 * weight.grad
+    model.zero_grad()
+"""
+LATER_OPTIMIZER = """
+optimizer = torch.optim.SGD(model.parameters())
+for _ in range(60):
+    time.sleep(0.03)
+    optimizer.step()
+"""
+
+
+@pytest.mark.torch
+@pytest.mark.slow
+def test_a_script_with_no_optimizer_has_steps_that_hold_their_micro_batches(tmp_path):
+    step = ph.audit([sys.executable, "-c", OWN_UPDATES], steps=8, output=tmp_path / "run").cases[0]
+    assert (step.id, step.verdict, step.samples) == ("training step", "valid", 8)
+    assert min(step.samples_us) >= 2000
+
+
+@pytest.mark.torch
+@pytest.mark.slow
+@pytest.mark.exhaustive
+def test_backward_passes_before_the_first_optimizer_are_start_up(tmp_path):
+    script = OWN_UPDATES.replace("60", "9") + LATER_OPTIMIZER
+    step = ph.audit([sys.executable, "-c", script], steps=8, output=tmp_path / "run").cases[0]
+    assert (step.samples, min(step.samples_us) >= 30_000) == (8, True)
+
+
 def test_a_script_with_no_step_is_told_so(cli, tmp_path):
     done = cli("audit", "--steps", 5, "--", sys.executable, "-c", "print(1)", cwd=tmp_path)
     assert (done.returncode, "No repeating step was found" in done.stdout) == (3, True)

@@ -1,22 +1,24 @@
 """Finding the steps of a script's training loop, timing some untraced and then tracing a few.
 
-A step runs from the end of one `optimizer.step()` to the end of the next. A script that does not train has its calls of
-`generate` timed instead.
+A step runs from the end of one `optimizer.step()` to the end of the next. Until an optimizer steps, backward passes
+mark the steps. A script that does not train has its calls of `generate` timed instead.
 """
 
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack, nullcontext, suppress
 
 import torch
-from torch import distributed
+from torch import Tensor, distributed
 from torch.optim import Optimizer
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from profharness.measure.audit.log import ClockLog
 from profharness.measure.audit.loop.asides import Asides
 from profharness.measure.audit.loop.loaders import Loaders
 from profharness.measure.audit.loop.module_ranges import ModuleRanges
+from profharness.measure.audit.loop.own_updates import OwnUpdates
 from profharness.measure.import_hook import after_import
 from profharness.measure.internals import dynamo_compilations, is_profiling
 from profharness.measure.stack_sampler import StackSampler
@@ -36,7 +38,8 @@ class Loop:
         self._timed_steps, self._loaders, self._schedule = timed_steps, Loaders(), Schedule(timed_steps)
         self._clocks, self._sampler = TwoClocks(), StackSampler()
         self._tokens, self._until_exit = TokenClock(self._clocks), ExitStack()
-        self._optimizer: int | None = None
+        self._own_updates = OwnUpdates(lambda weights: self._after_update(self._own_updates, weights))
+        self._marker: int | None = None
         self._count, self._asides = 0, Asides()
         self._ends: list[int] = []
         self._readings: list[tuple[int, int, int]] = []
@@ -45,7 +48,9 @@ class Loop:
         self._has_own_profiler = False
 
     def install(self) -> None:
+        register_optimizer_step_pre_hook(self._before_step)
         register_optimizer_step_post_hook(self._after_step)
+        self._own_updates.start()
         self._asides.install()
         self._loaders.install()
         after_import(GENERATION, lambda module: self._until_exit.enter_context(self._tokens.following(module)))
@@ -57,15 +62,29 @@ class Loop:
             self._readings.append((stamp, self._count, self._clocks.read()))
         return nullcontext()
 
-    def _after_step(self, optimizer: Optimizer, *_: object) -> None:
-        if torch.compiler.is_compiling() or not self._log.is_own_process or self._clocks.is_capturing():
+    def _before_step(self, *_: object) -> None:
+        """Backward passes that came before the first optimizer's step were start-up, unless they have been timed."""
+        if torch.compiler.is_compiling() or self._schedule.phase not in ("warm-up", "draining", "timed"):
             return
-        if self._optimizer is None:  # of several optimizers, the first that steps marks the steps
-            self._optimizer, loaders = id(optimizer), self._loaders
+        self._own_updates.stop()
+        if self._marker == id(self._own_updates):
+            self._marker, self._count, self._ends = None, 0, []
+            self._readings = [(stamp, 0, at) for stamp, _, at in self._readings]
+            self._asides.forget_steps()
+
+    def _after_step(self, optimizer: Optimizer, *_: object) -> None:
+        if not torch.compiler.is_compiling():
+            self._after_update(optimizer, (weight for group in optimizer.param_groups for weight in group["params"]))
+
+    def _after_update(self, updater: object, weights: Iterable[Tensor]) -> None:
+        if not self._log.is_own_process or self._clocks.is_capturing():
+            return
+        if self._marker is None:  # of several optimizers, the first that steps marks the steps
+            self._marker, loaders = id(updater), self._loaders
             is_shared = distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1
             self._schedule = Schedule(self._timed_steps, loaders.workers, loaders.capacity, is_shared=is_shared)
-            self._clocks.start([weight.device for group in optimizer.param_groups for weight in group["params"]])
-        if id(optimizer) != self._optimizer:
+            self._clocks.start([weight.device for weight in weights])
+        if id(updater) != self._marker:
             return
         self._count += 1
         if phase := self._schedule.phase:

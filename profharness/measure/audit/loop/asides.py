@@ -43,6 +43,9 @@ class Asides:
         self._calls = Counter()
         return self._steps[-2:-1] != self._steps[-1:]
 
+    def forget_steps(self) -> None:
+        self._steps.clear()
+
     def of_steps(self) -> list[list[str]]:
         """Any step may turn gradients off, as clipping does. One that does so more often than most is evaluating."""
         usual = mode(calls[_WITHOUT_GRADIENTS] for calls in self._steps) if self._steps else 0
