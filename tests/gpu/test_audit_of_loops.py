@@ -53,7 +53,8 @@ def test_the_gpu_is_followed_if_the_optimizer_holds_its_weights_on_the_host(tmp_
 
 def test_a_script_that_updates_its_own_weights_has_the_same_step(trained, tmp_path):
     own = "for weight in model.parameters(): weight.data.add_(weight.grad, alpha=-1e-4)"
-    (tmp_path / "train.py").write_text(TRAIN.replace("optimizer.step()", own))
+    script = TRAIN.replace("torch.optim.SGD(model.parameters(), lr=1e-4)", "model").replace("optimizer.step()", own)
+    (tmp_path / "train.py").write_text(script)
     result = ph.audit([sys.executable, str(tmp_path / "train.py")], steps=10, output=tmp_path / "run")
     assert [(case.id, case.verdict) for case in result.cases] == [(case.id, case.verdict) for case in trained.cases]
     (explained,) = ph.explain(result).cases

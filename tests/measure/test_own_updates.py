@@ -1,15 +1,26 @@
 """Which backward passes mark the steps of a script that has no optimizer."""
 
+import gc
+
 import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from profharness.measure.audit.loop.own_updates import OwnUpdates
+from profharness.measure.audit.loop import own_updates
+
+
+@pytest.fixture(autouse=True)
+def in_process(monkeypatch):
+    """What the process holds. Other tests' optimizers and compilations do not count."""
+    held = []
+    monkeypatch.setattr(gc, "get_objects", lambda: held)
+    monkeypatch.setattr(own_updates, "dynamo_compilations", lambda: 0)
+    return held
 
 
 def marked_passes(loss_of, *, set_to_none=True):
     model, marked = torch.nn.ModuleList(torch.nn.Linear(1, 1) for _ in range(2)), []
-    updates = OwnUpdates(lambda _: marked.append(number))
+    updates = own_updates.OwnUpdates(lambda _: marked.append(number))
     updates.start()
     try:
         for number in range(12):
@@ -34,3 +45,8 @@ def marked_passes(loss_of, *, set_to_none=True):
 )
 def test_the_first_micro_batch_marks_a_step(loss_of, set_to_none):
     assert marked_passes(loss_of, set_to_none=set_to_none) == [3, 6, 9]
+
+
+def test_no_pass_marks_a_step_if_an_optimizer_has_yet_to_step(in_process):
+    in_process.append(torch.optim.SGD([torch.ones(1, requires_grad=True)]))
+    assert marked_passes(lambda model, x, _: model[0](x)) == []

@@ -1,12 +1,15 @@
 """The steps of a script that updates its weights without one of torch's optimizers."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
+from torch.optim import Optimizer
 
-from profharness.measure.internals import around_backward, write_count
+from profharness.measure.internals import around_backward, dynamo_compilations, write_count
 from profharness.measure.step.tensors import graph_leaves
 
 
@@ -48,8 +51,13 @@ class OwnUpdates:
         while self._weights and self._weights[0].grad is None:  # not every step uses this weight
             del self._weights[0]
         self._last_gradient = self._gradient()
-        if was_cleared and self._weights:
+        if was_cleared and self._weights and not self._awaits_optimizer:
             self._on_step(self._weights)
+
+    @cached_property
+    def _awaits_optimizer(self) -> bool:
+        """A script that has one may clip or move its gradients between micro-batches. A compiled one calls no hook."""
+        return not dynamo_compilations() and any(issubclass(type(one), Optimizer) for one in gc.get_objects())
 
     def _gradient(self) -> tuple[int, int] | None:
         gradient = self._weights[0].grad if self._weights else None
