@@ -70,10 +70,15 @@ def _allowance(comparer: Comparer) -> Allowance | None:
     if halves := {*(traits.halves if traits else ())} - {*basis.traits.halves}:
         return "bf16" if "bfloat16" in halves else "fp16"
     usual = basis.reference.run(basis.first.once).results
+
+    def from_usual() -> float:
+        again = basis.reference.run(basis.first.once).results
+        return max(distance(again[name], usual[name]).relative_rms for name in usual)
+
     with TorchSettings().applied():
         torch.backends.cuda.matmul.allow_tf32 = True
-        coarse = basis.reference.run(basis.first.once).results
-    in_tf32 = max(distance(coarse[name], usual[name]).relative_rms for name in usual)
-    if not 0 < in_tf32 < _FAR_NEARER * error:
+        in_tf32 = from_usual()
+    # A kernel that adds atomically differs from run to run, with TF32 or without.
+    if not 0 < in_tf32 < _FAR_NEARER * error or in_tf32 < _FAR_NEARER * from_usual():
         return None
     return "bf16" if error > _BFLOAT16_FACTOR * in_tf32 else "tf32"
