@@ -7,7 +7,8 @@ _LIBRARY_KERNEL = re.compile(
     r"\b(at::(native|cuda)::|at_cuda_detail::|pytorch_flash::|fmha_cutlass|cudnn|cublas|cutlass::Kernel2?<cutlass_"
     r"|cutlass3x_sm\d+_|nvjet_|sm\d+_xmma|magma_"
     r"|(volta|turing|ampere)_|internal::|implicit_convolve|gemv2[NT]_kernel|gemmk1_kernel|softmax_warp_forward<"
-    r"|[sdh]gemm_largek_lds64<|gemmSN_[NT]{2}_kernel<|convolve_common_engine_|elemWiseRNNcell<)|_cudnn::"
+    r"|[sdh]gemm_largek_lds64<|gemmSN_[NT]{2}_kernel<|elemWiseRNNcell<|convolve_common_engine_"
+    r"|convolveNd_\w+_engine<)|_cudnn::"
     r"|^(conv2d_c1_k1_n[chw]{3}|reduction_prod_kernel|\[(copy|memset)\])$"
     r"|^mem(cpy|set)(8|16|32|64|128)(_post)?$",  # the driver runs some of a graph's copies as kernels
     re.IGNORECASE,

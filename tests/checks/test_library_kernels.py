@@ -7,6 +7,7 @@ from profharness.model.library_kernels import is_library_kernel
     ("name", "is_library"),
     [
         ("void sgemm_largek_lds64<true, false, 5, 5, 4, 4, 4, 34>(float*)", True),
+        ("void convolveNd_dgrad_float_engine<float, 3, 512, 6, 5, 3, 3, 3, false>(int, float const*)", True),
         ("memcpy32_post", True),
         ("memset32", True),
         ("memcpy_tiles", False),
