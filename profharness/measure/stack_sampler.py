@@ -25,7 +25,14 @@ _LIBRARIES = {
 }
 """The outermost frame in one of these decides, so a transform that a dataset calls belongs to the loader."""
 _OWN_LOADER = re.compile(r"_?(get|next|load|fetch|sample|read|make)_\w*(batch|data)(es)?")
-_PLUMBING = ("/torch/", "/profharness/measure/", "<frozen ", "<eval_with_key>", "/torchinductor_")
+_PLUMBING = (
+    "/torch/",
+    "/profharness/measure/",
+    "/profharness/model/",
+    "<frozen ",
+    "<eval_with_key>",
+    "/torchinductor_",
+)
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _Place = tuple[str, str, int, str]
 

@@ -1,6 +1,5 @@
 """Where the time of a training loop's step goes, from its few traced steps and the samples of its stack."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -8,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from profharness.checks.audit.loop_host import beside_the_gpu
 from profharness.checks.audit.loop_times import TimedStep, steps_in
 from profharness.checks.explaining.advice import Situation
-from profharness.checks.explaining.host import covering, gpu_states, host_times
+from profharness.checks.explaining.host import covering, host_times
 from profharness.checks.explaining.shares import counted_in, grouped, kernels_of
 from profharness.checks.external.facts import range_facts
 from profharness.checks.external.view.breakdown import breakdown_of_situation, situation_of
@@ -24,15 +24,10 @@ from profharness.model.judged.result import CaseResult
 from profharness.model.protocol import nvtx_names
 from profharness.model.stored.audit import Loop
 from profharness.model.units import duration
-from profharness.trace.attribution import Ints
 from profharness.trace.frames import Trace
 from profharness.trace.timeline import as_rows
 
 _FEWEST_SAMPLES = 20
-_FEWEST_WAITING = 8
-"""About one in each sampled step. A place with fewer may have escaped the traced samples by chance."""
-_LAUNCHING = ("forward pass", "backward pass", "optimizer", "other Python")
-"""What a tracer slows. The time of the other activities is the same with and without it."""
 
 
 def _traced_ranges(loop: Loop, trace: Trace) -> tuple[pd.DataFrame, int]:
@@ -61,7 +56,9 @@ def _situation(loop: Loop, trace: Trace | None, step_us: float) -> tuple[Situati
         return situation, {}
     traced, busy_us = situation_of(trace, steps), float(steps["busy_ns"].mean()) / 1e3
     gpu_us = min(traced.gpu_us, step_us)
-    host = _beside_the_gpu(host, _samples(loop, steps_in(loop, "traced"), None), trace, offset_ns, step_us - gpu_us)
+    samples = _samples(loop, steps_in(loop, "traced"), None)
+    samples["at"] = (1e3 * samples["moment"]).to_numpy(np.int64) + offset_ns
+    host = beside_the_gpu(host, samples, trace, ranges, step_us - gpu_us)
     figures = {"busy_us": busy_us, "kernels": round(float(np.median(steps["kernels"])))}
     return replace(traced, wall_us=step_us, gpu_us=gpu_us, is_traced=False, syncs=0, host=host_times(host)), figures
 
@@ -76,69 +73,6 @@ def _samples(loop: Loop, steps: list[TimedStep], step_us: float | None) -> pd.Da
     if total_us := samples["time_us"].sum():
         samples["time_us"] *= (step_us or fmean(step.end_us - step.start_us for step in steps)) / total_us
     return pd.DataFrame(samples)
-
-
-def _beside_the_gpu(
-    untraced: pd.DataFrame, traced: pd.DataFrame, trace: Trace, offset_ns: int, idle_us: float
-) -> pd.DataFrame:
-    """Return the untraced samples, with what the traced ones show of the GPU at the same places.
-
-    The GPU's idle time without the tracer is `idle_us`. It goes first to the activities that a tracer does not slow.
-    """
-    moments = (1e3 * traced["moment"]).to_numpy(np.int64) + offset_ns
-    states = gpu_states(trace, int(trace.ops["process"].iloc[0]), moments).mul(traced["time_us"], axis=0)
-
-    def shares_by(*keys: str) -> pd.DataFrame:
-        sums = pd.concat([traced, states], axis=1).groupby(list(keys)).sum(numeric_only=True)
-        return untraced.join(sums[states.columns].div(sums["time_us"], axis=0), on=list(keys))[states.columns]
-
-    by_activity = shares_by("activity").assign(waiting=0.0, copying=0.0)  # for a place that no traced sample hit
-    shares = shares_by("activity", "place").fillna(by_activity).fillna(0)
-    # A loader's workers get ahead while the tracer starts, so the traced steps may not wait for them at all.
-    loading_us = [part.loc[part["activity"] == "data loader", "time_us"].sum() for part in (traced, untraced)]
-    if 2 * loading_us[0] < loading_us[1]:
-        shares.loc[untraced["activity"] == "data loader", ["idle", "waiting", "copying"]] = 1.0, 0.0, 0.0
-    for place in _waiting_places(untraced, traced, trace, moments):
-        here, traced_here = (part["place"].eq(place) & part["activity"].isin(_LAUNCHING) for part in (untraced, traced))
-        here_us, traced_here_us = untraced["time_us"][here].sum(), traced["time_us"][traced_here].sum()
-        if here_us > untraced["time_us"].sum() - idle_us:  # the GPU does not work for that long
-            continue
-        # The place's own Python is slowed as much as the others are. What is not that, or its copy, is the wait.
-        slowdown = max(traced["time_us"][~traced_here].sum() / max(untraced["time_us"][~here].sum(), 1), 1)
-        waiting_us, copying_us = states.loc[traced_here, ["waiting", "copying"]].sum()
-        kept_us = (traced_here_us - waiting_us - copying_us) / slowdown + copying_us
-        shares.loc[here, ["idle", "waiting", "copying"]] = 0.0, max(1 - kept_us / here_us, 0), copying_us / here_us
-    own = untraced.assign(time_us=untraced["time_us"] * (1 - shares["waiting"] - shares["copying"]))
-    own["idle_us"] = np.minimum(untraced["time_us"] * shares["idle"], own["time_us"])
-    is_launching = own["activity"].isin(_LAUNCHING)
-    for part in (~is_launching, is_launching):
-        part_us = own.loc[part, "idle_us"].sum()
-        own.loc[part, "idle_us"] *= min(idle_us / part_us, 1) if part_us else 0
-        idle_us = max(idle_us - part_us, 0)
-    blocked = [
-        untraced.assign(activity=activity, time_us=untraced["time_us"] * shares[state], idle_us=0.0)
-        for activity, state in (("waiting for the GPU", "waiting"), ("copying", "copying"))
-    ]
-    return pd.concat([own, *blocked]).query("time_us > 0")
-
-
-def _waiting_places(untraced: pd.DataFrame, traced: pd.DataFrame, trace: Trace, moments: Ints) -> Iterator[str]:
-    """Yield the places that synchronise, and wait much longer without the tracer than with it.
-
-    A tracer slows the host, so the GPU may have caught up by the time that a traced step synchronises. The call is then
-    so short that only the samples on either side of it say where it is.
-    """
-    if traced.empty:
-        return
-    calls = trace.calls[(trace.calls["role"] == "sync") & trace.calls["start"].between(moments[0] - 1e6, moments[-1])]
-    after = np.searchsorted(moments, calls["start"].to_numpy())
-    beside_a_sync = set(traced["place"].iloc[np.concatenate([np.maximum(after - 1, 0), after])])
-    places, traced_us = untraced["place"], traced.groupby("place")["time_us"].sum()
-    for place, samples in untraced[untraced["activity"].isin(_LAUNCHING)].groupby("place"):
-        neighbours = set(places[places.shift(1).eq(place) | places.shift(-1).eq(place)])
-        synchronises = place in beside_a_sync if place in traced_us else bool(neighbours & beside_a_sync)
-        if synchronises and len(samples) >= _FEWEST_WAITING and samples["time_us"].sum() > 2 * traced_us.get(place, 0):
-            yield str(place)
 
 
 def with_trace(case: CaseResult, loop: Loop, trace: Trace | None) -> CaseResult:

@@ -4,6 +4,7 @@ from collections import deque
 
 import pytest
 
+import profharness as ph
 from profharness.checks.audit import judge_audit
 from profharness.checks.audit.explaining import explanation_of_audited
 from profharness.model import loop_schedule
@@ -20,13 +21,14 @@ PLACES = [
     {"activity": "forward pass", "line": "model.py:20", "function": "Block.forward"},
     {"activity": "other Python", "line": "train.py:30", "function": "<module>"},
 ]
-QUEUE, TRACERS_COST = 150, 1.4
+QUEUE = 150
 
 
 class Script:
     """A tracer slows its launches, and a launch blocks while the queue is full."""
 
-    def __init__(self, body, steps=60, workers=0):
+    def __init__(self, body, steps=60, workers=0, tracers_cost=1.4):
+        self.tracers_cost = tracers_cost
         self.recorder, self.done, self.queue = Recorder(), 0, deque(maxlen=QUEUE)
         self.steps, self.readings, self.intervals, self.samples, self.count = [], [], [], [], 0
         self.generations, self.stamps = [], []
@@ -50,7 +52,7 @@ class Script:
     def launch(self, count, host_us, gpu_us):
         is_traced = self.phase in (loop_schedule.STARTING_TRACER, "traced")
         for _ in range(count):
-            self.spend(host_us * (TRACERS_COST if is_traced else 1), 1)
+            self.spend(host_us * (self.tracers_cost if is_traced else 1), 1)
             if len(self.queue) == QUEUE:
                 self.spend(max(self.queue[0] - self.recorder.now, 0), 1)
             start = max(self.done, self.recorder.now + 2)
@@ -253,6 +255,33 @@ def test_taking_the_first_advice_wins_what_it_promises(tmp_path, before, after):
     (slow,), explain = Script(before).audit(tmp_path)
     (quick,), _ = Script(after).audit(tmp_path)
     assert explain().advice[0].gain_us == pytest.approx(slow.wall_us - quick.wall_us, rel=0.1)
+
+
+@pytest.mark.parametrize(("run", "won_us"), [(0, 2276), (1, 1914), (2, 1619)])
+def test_a_wait_that_a_real_tracer_hides_is_promised_within_a_quarter(recording, run, won_us):
+    (explained,) = ph.explain(recording("audit_item") / str(run)).cases
+    first = explained.breakdown.advice[0]
+    assert (first.id, "train.py:34" in first.text) == ("synchronise", True)
+    assert won_us == pytest.approx(first.gain_us, rel=0.25)
+
+
+def test_a_loader_that_holds_up_only_the_traced_steps_gets_no_advice(tmp_path):
+    def body(script):
+        script.spend(3000, 0)
+        script.launch(10, 40, 200)
+        script.wait()
+        script.launch(100, 20, 3)
+        script.launch(20, 40, 200)
+        script.step()
+
+    advice = Script(body, tracers_cost=4).audit(tmp_path)[1]().advice
+    assert [(one.id, one.gain_us) for one in advice] == [("synchronise", pytest.approx(1742, rel=0.01))]
+
+
+def test_a_step_whose_traced_steps_have_no_samples_still_gets_advice(tmp_path):
+    script = Script(loop(gpu_us=4))
+    script.samples = [sample for sample in script.samples if sample[0] < script.steps[-5]["end"][0]]
+    assert script.audit(tmp_path)[1]().advice[0].id == "cuda-graph"
 
 
 def test_a_loop_that_keeps_the_gpu_busy_gets_no_advice_on_its_host(tmp_path):
