@@ -18,7 +18,7 @@ from profharness.checks.external.view.pieces import pieces_on_cpu
 from profharness.checks.limits.floors import compute_us, flops_by_precision
 from profharness.checks.limits.peaks import peaks_of
 from profharness.model import loop_schedule
-from profharness.model.judged.breakdown import Breakdown, Idle, KernelTime
+from profharness.model.judged.breakdown import Breakdown, HostTime, Idle, KernelTime
 from profharness.model.judged.explanation import Explanation
 from profharness.model.judged.result import CaseResult
 from profharness.model.protocol import nvtx_names
@@ -42,12 +42,9 @@ def _traced_ranges(loop: Loop, trace: Trace) -> tuple[pd.DataFrame, int]:
 
 
 def _situation(loop: Loop, trace: Trace | None, step_us: float) -> tuple[Situation, dict[str, Any]]:
-    """Return what advice rests on, and the figures of the GPU's work. Only the host's time needs no trace."""
-    host = _samples(loop, steps_in(loop, "sampled"), step_us)
-    host = host if len(host) >= _FEWEST_SAMPLES else host[:0]
-    situation = Situation(pieces=[], gpu=loop.gpu, gpu_us=0, wall_us=step_us, host=host_times(host))
-    ranges, offset_ns = _traced_ranges(loop, trace) if trace else (pd.DataFrame(), 0)
-    if trace is None or ranges.empty:
+    """Return what advice rests on, but for the host's time, and the figures of the GPU's work."""
+    situation = Situation(pieces=[], gpu=loop.gpu, gpu_us=0, wall_us=step_us)
+    if not trace or (ranges := _traced_ranges(loop, trace)[0]).empty:
         return situation, {}
     if not loop.gpu:
         return replace(situation, pieces=pieces_on_cpu(trace, ranges)), {}
@@ -55,12 +52,20 @@ def _situation(loop: Loop, trace: Trace | None, step_us: float) -> tuple[Situati
     if not len(steps := steps[steps["whole"] & (steps["operations"] > 0)]):
         return situation, {}
     traced, busy_us = situation_of(trace, steps), float(steps["busy_ns"].mean()) / 1e3
-    gpu_us = min(traced.gpu_us, step_us)
-    samples = _samples(loop, steps_in(loop, "traced"), None)
-    samples["at"] = (1e3 * samples["moment"]).to_numpy(np.int64) + offset_ns
-    host = beside_the_gpu(host, samples, trace, ranges, step_us - gpu_us)
     figures = {"busy_us": busy_us, "kernels": round(float(np.median(steps["kernels"])))}
-    return replace(traced, wall_us=step_us, gpu_us=gpu_us, is_traced=False, syncs=0, host=host_times(host)), figures
+    return replace(traced, wall_us=step_us, gpu_us=min(traced.gpu_us, step_us), is_traced=False, syncs=0), figures
+
+
+def _host(loop: Loop, gpu_trace: Trace | None, step_us: float, gpu_us: float) -> list[HostTime]:
+    """Return the host's time in a step. With a trace of the GPU's work, it also has the waits and the idle time."""
+    untraced = _samples(loop, steps_in(loop, "sampled"), step_us)
+    untraced = untraced if len(untraced) >= _FEWEST_SAMPLES else untraced[:0]
+    if not gpu_trace:
+        return host_times(untraced)
+    ranges, offset_ns = _traced_ranges(loop, gpu_trace)
+    traced = _samples(loop, steps_in(loop, "traced"), None)
+    traced["at"] = (1e3 * traced["moment"]).to_numpy(np.int64) + offset_ns
+    return host_times(beside_the_gpu(untraced, traced, gpu_trace, ranges, step_us - gpu_us))
 
 
 def _samples(loop: Loop, steps: list[TimedStep], step_us: float | None) -> pd.DataFrame:
@@ -85,6 +90,7 @@ def with_trace(case: CaseResult, loop: Loop, trace: Trace | None) -> CaseResult:
 def explanation_of_loop(case: CaseResult, loop: Loop, trace: Trace | None, step_us: float) -> Explanation:
     """Explain a step that was judged without its trace."""
     situation, figures = _situation(loop, trace, step_us)
+    situation = replace(situation, host=_host(loop, trace if figures else None, step_us, situation.gpu_us))
     case = _with_figures(case, loop, situation, figures) if trace else case
     return Explanation(case=case, breakdown=_breakdown(loop, situation, step_us, has_gpu_work=bool(figures)))
 
