@@ -22,6 +22,13 @@ RESOURCE_COLUMNS = ("registers", "shared_bytes", "local_bytes")
 ROLES = ("other", "launch", "transfer", "record", "wait", "sync", "load", "begin capture", "end capture")
 
 
+def are_memsets(calls: pd.DataFrame) -> np.ndarray:
+    """Return which calls are memsets. They go by name, because one of zero bytes leaves no operation."""
+    called = calls["name"].cat
+    is_named = np.array(["Memset" in name for name in called.categories], bool)[called.codes]
+    return np.asarray(is_named & (calls["role"] == "transfer"))
+
+
 def while_capturing(roles: np.ndarray) -> np.ndarray:
     """Return which of a process's calls were made while a graph was captured, given their indices in ROLES.
 

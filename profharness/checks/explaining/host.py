@@ -11,7 +11,7 @@ import pandas as pd
 from profharness.model.activity import Activity
 from profharness.model.judged.breakdown import HostTime
 from profharness.trace.attribution import Ints
-from profharness.trace.frames import Trace
+from profharness.trace.frames import Trace, are_memsets
 from profharness.trace.operator_names import bare_operator
 
 _SAMPLES_OF_A_TRACE = 20_000
@@ -39,7 +39,7 @@ def gpu_states(trace: Trace, process: int, moments: Ints) -> pd.DataFrame:
     A copy to or from pageable memory blocks too. While kernels run, it is waiting for them.
     """
     ops, calls = (frame[frame["process"] == process] for frame in (trace.ops, trace.calls))
-    calls = calls[~calls["correlation"].isin(ops.loc[ops["kind"] == "memset", "correlation"])]  # these never block
+    calls = calls[~are_memsets(calls)]  # a memset of the GPU's memory does not block
     blocked = covering(calls[calls["role"].isin(["sync", "transfer"])], moments) >= 0
     computing, copying = (covering(ops[(ops["kind"] == "copy") == is_copy], moments) >= 0 for is_copy in (False, True))
     transferring = covering(calls[calls["role"] == "transfer"], moments) >= 0

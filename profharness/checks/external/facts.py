@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from profharness.trace.attribution import Ints, attribute, slices, sums
-from profharness.trace.frames import NO_LAUNCH, Trace, while_capturing
+from profharness.trace.frames import NO_LAUNCH, Trace, are_memsets, while_capturing
 
 
 def range_facts(trace: Trace, ranges: pd.DataFrame) -> pd.DataFrame:
@@ -25,8 +25,7 @@ def range_facts(trace: Trace, ranges: pd.DataFrame) -> pd.DataFrame:
     role = trace.calls["role"]
     silent, late, orphans = _unmatched_records(trace, ranges)
     launch, transfer = (role == "launch").to_numpy(), (role == "transfer").to_numpy()
-    called = trace.calls["name"].cat
-    memset = transfer & np.array(["Memset" in name for name in called.categories], bool)[called.codes]
+    memset = are_memsets(trace.calls)
     transfer = transfer & ~memset
     if not (trace.ops["kind"] == "copy").any():  # A table is missing, since not all copies can have been empty.
         launch, transfer = launch | transfer, np.zeros_like(transfer)
