@@ -4,7 +4,6 @@ import linecache
 import random
 import re
 import sys
-import sysconfig
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,26 +13,20 @@ from time import CLOCK_MONOTONIC, clock_gettime_ns
 from traceback import walk_stack
 from types import CodeType, FrameType
 
+from profharness.measure.audit.callers import module_of
+
 _EVERY_S = 5e-4
 _SWITCH_S = 1e-4  # Python's own 5 ms would charge plain Python to whichever operator releases the GIL next
 _LIBRARIES = {
-    "data loader": ("/torch/utils/data/", "/torchdata/", "/webdataset/", "/accelerate/data_loader.py"),
-    "logging": ("/logging/", "/tqdm/", "/rich/", "/wandb/", "/tensorboard", "/mlflow/", "/loggers/"),
-    "optimizer": ("/torch/optim/", "/torch/nn/utils/clip_grad.py", "/torch/amp/grad_scaler.py"),
-    "backward pass": ("/torch/autograd/graph.py",),
-    "forward pass": ("/torch/nn/modules/module.py",),
+    "data loader": r"torch\.utils\.data|torchdata|webdataset|accelerate\.data_loader",
+    "logging": r"logging|tqdm|rich|wandb|(torch\.utils\.)?tensorboardX?|mlflow|.*\.loggers",
+    "optimizer": r"torch\.(optim|nn\.utils\.clip_grad|amp\.grad_scaler)",
+    "backward pass": r"torch\.autograd\.graph",
+    "forward pass": r"torch\.nn\.modules\.module",
 }
-"""The outermost frame in one of these decides, so a transform that a dataset calls belongs to the loader."""
+"""The outermost frame in one of these modules decides, so a transform that a dataset calls belongs to the loader."""
 _OWN_LOADER = re.compile(r"_?(get|next|load|fetch|sample|read|make)_\w*(batch|data)(es)?")
-_PLUMBING = (
-    "/torch/",
-    "/profharness/measure/",
-    "/profharness/model/",
-    "<frozen ",
-    "<eval_with_key>",
-    "/torchinductor_",
-)
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_PLUMBING = re.compile(r"(torch|profharness\.(measure|model))\b")
 _Place = tuple[str, str, int, str]
 
 
@@ -43,11 +36,11 @@ def now_us() -> float:
 
 
 @cache
-def _described(file: str, function: str) -> tuple[str | None, bool]:
+def _described(module: str, file: str, function: str) -> tuple[str | None, bool]:
     """Return what a function's activity is, if it has one, and whether it is worth naming as a place."""
-    activity = next((name for name, parts in _LIBRARIES.items() if any(part in file for part in parts)), None)
-    is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
-    is_place = not (activity or is_standard or any(part in file for part in _PLUMBING))
+    activity = next((name for name, parts in _LIBRARIES.items() if re.match(rf"({parts})\b", module)), None)
+    is_standard = module.partition(".")[0] in sys.stdlib_module_names
+    is_place = not (activity or is_standard or _PLUMBING.match(module) or "<eval_with_key>" in file)
     return activity or ("data loader" if _OWN_LOADER.fullmatch(function) else None), is_place
 
 
@@ -58,8 +51,8 @@ def _function_of(code: CodeType) -> str:
 def _place_of(frame: FrameType | None) -> _Place:
     activity, place, is_in_closure = "other Python", None, False
     # The stack is copied first, because its thread goes on as soon as this one has held the GIL for a moment.
-    for code, line in [(outer.f_code, line) for outer, line in walk_stack(frame)] if frame else ():
-        own_activity, is_place = _described(code.co_filename, code.co_name)
+    for module, code, line in [(module_of(outer), outer.f_code, line) for outer, line in walk_stack(frame)] if frame else ():
+        own_activity, is_place = _described(module, code.co_filename, code.co_name)
         # Lightning and LBFGS run the whole step within the optimizer's, as a closure.
         is_in_closure |= "closure" in code.co_name or activity.endswith(" pass")
         if own_activity and not (own_activity == "optimizer" and is_in_closure):

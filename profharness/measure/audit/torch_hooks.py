@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from profharness.measure.audit.callers import module_of
 from profharness.measure.audit.log import ClockLog
 from profharness.measure.audit.tracer_costs import TracerCosts
 from profharness.measure.internals import before_backward, write_count
@@ -76,7 +77,7 @@ class _Fills:
         @wraps(fill)
         def noted_fill(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
             caller = sys._getframe(1)
-            is_scripts = "/triton/" not in caller.f_code.co_filename and self._could_flush(tensor)
+            is_scripts = not module_of(caller).startswith("triton.") and self._could_flush(tensor)
             if (site := self._log.site_of("fill", caller) if is_scripts else None) is None:
                 return fill(tensor, *args, **kwargs)
             buffer = self._buffers.setdefault(id(tensor), _Buffer(tensor, write_count(tensor)))

@@ -166,3 +166,12 @@ def test_a_closure_is_not_the_optimizers_time():
         return _place_of(sys._getframe())[0]
 
     assert torch.optim.SGD([torch.ones(1, requires_grad=True)]).step(closure) == "other Python"
+
+
+@pytest.mark.parametrize("folder", ["/home/rich", "/envs/torch/lib/site-packages", "/projects/logging"])
+def test_a_folder_that_is_named_like_a_library_hides_no_line(folder):
+    from profharness.measure.stack_sampler import _place_of
+
+    file, names = f"{folder}/loop.py", {"__name__": "loop", "_place_of": _place_of, "sys": sys}
+    exec(compile("place = _place_of(sys._getframe())", file, "exec"), names)
+    assert names["place"][:3] == ("other Python", file, 1)
