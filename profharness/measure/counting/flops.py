@@ -12,7 +12,7 @@ from torch import Tensor
 from profharness.measure.counting.products import FACTORS, PRODUCTS, Arguments
 from profharness.measure.internals import tensors_in
 from profharness.measure.step.tensors import is_packed
-from profharness.model.stored.counts import OperatorKind, Precision
+from profharness.model.stored.counts import ALIGNMENT_BYTES, OperatorKind, Precision
 
 _MOVES_DATA = frozenset(
     """
@@ -79,7 +79,6 @@ _PRECISIONS: dict[torch.dtype, Precision] = {
     torch.int8: "int8",
     torch.uint8: "int8",
 }
-_ALIGNMENT_BYTES = 16
 
 
 def kind_of(name: str) -> OperatorKind:
@@ -145,4 +144,4 @@ def unaligned_rows(name: str, arguments: Arguments, outputs: Sequence[Tensor]) -
     if any(matrix.ndim < 2 or 1 in matrix.shape[-2:] for matrix in matrices):
         return []
     rows = {(max(matrix.stride()[-2:]), matrix.itemsize) for matrix in matrices}
-    return sorted({length for length, itemsize in rows if length * itemsize % _ALIGNMENT_BYTES})
+    return sorted({length for length, itemsize in rows if length * itemsize % ALIGNMENT_BYTES})

@@ -8,6 +8,8 @@ from profharness.model.record import Stored
 
 Precision = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8", "fp4"]
 OperatorKind = Literal["matmul", "convolution", "attention", "other"]
+ALIGNMENT_BYTES = 16
+"""The fastest kernels for tensor cores need a matrix's rows to be a multiple of this."""
 
 
 class OperatorCount(Stored):
@@ -23,7 +25,7 @@ class OperatorCount(Stored):
     size_bytes: NonNegativeInt = 0
     """What it reads and writes."""
     unaligned: list[int] = []
-    """For a matmul, those lengths of its rows in memory that are not a multiple of 16 bytes."""
+    """For a matmul, those lengths of its rows in memory that are not a multiple of `ALIGNMENT_BYTES`."""
     host_us: float = 0
     """How long the calls took on the host. On a CPU that is the time of their work."""
     has_no_type: Literal[True] | None = None

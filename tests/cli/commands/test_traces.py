@@ -29,6 +29,15 @@ def test_flops_equal_counts_by_hand(operator, dims, values, flops):
     assert operator_count(f"aten::{operator}", "", json.dumps([dims, ["float"] * 2, values])).flops == flops
 
 
+@pytest.mark.parametrize(
+    ("kernel", "unaligned"),
+    [("cutlass_75_tensorop_bf16_s1688gemm_bf16_128x128_tn_align1>", [50257]), ("nvjet_sm90_tst_192x128_NNT", [])],
+)
+def test_the_kernels_name_shows_whether_an_odd_side_is_the_length_of_a_row(kernel, unaligned):
+    inputs = json.dumps([[[8192, 768], [768, 50257]], ["c10::BFloat16"] * 2, []])
+    assert operator_count("aten::mm", "", inputs, kernel).unaligned == unaligned
+
+
 def test_shapes_in_a_name_are_counted_and_missing_ones_are_not():
     assert operator_count("aten::mm", "aten::mm, op_id = 3, sizes = [[3, 4], [4, 5]], input_op_ids", None).flops == 120
     assert operator_count("aten::mm", "aten::mm", "[[],[],[]]") is None

@@ -8,10 +8,11 @@ from math import prod
 from typing import Any
 
 from profharness.model.flop_formulas import attention_flops, convolution_flops, matmul_flops
-from profharness.model.stored.counts import OperatorCount, Precision
+from profharness.model.stored.counts import ALIGNMENT_BYTES, OperatorCount, Precision
 
 _SIZES = re.compile(r", sizes = (\[[][\d, ]*\])")
 _PLAIN_FLOAT32 = re.compile(r"sgemm|simt|ffma|gemv|scudnn")
+_UNALIGNED_KERNEL = re.compile(r"_align[124]\b")  # CUTLASS names a kernel by how many elements it loads at once
 _TYPES: dict[str, tuple[Precision, int]] = {
     "double": ("fp64", 8),
     "float": ("fp32", 4),
@@ -89,12 +90,14 @@ def operator_count(
         precision, width = _TYPES.get(types[1] if types else "", (None, 0))
         if precision == "fp32" and not _PLAIN_FLOAT32.search(kernels):
             precision = "tf32"
+        sides = {side for shape in dims for side in shape[-2:]} if _UNALIGNED_KERNEL.search(kernels) else set()
         count = OperatorCount(
             name=operator,
             kind="attention" if "attention" in operator else "convolution" if "convolution" in operator else "matmul",
             precision=precision or "fp32",
             flops=round(flops * weight),
             size_bytes=round(elements * width * weight),
+            unaligned=sorted(side for side in sides - {1} if side * width % ALIGNMENT_BYTES),
             has_no_type=None if precision else True,
         )
     except (ValueError, LookupError, TypeError, ArithmeticError):
