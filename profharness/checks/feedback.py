@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from profharness.checks.figures.clocks import compared_on, time_on
+from profharness.checks.figures.limit import launch_percent
 from profharness.model.judged.result import Bound, CaseResult, Clock
 from profharness.model.judged.score import Score
 from profharness.model.library_kernels import is_library_kernel
@@ -32,8 +33,10 @@ def with_references_flops(case: CaseResult, baseline: CaseResult | None) -> Case
     percent = 100 * tflops / baseline.peak_tflops if baseline.peak_tflops else 0
     if percent > 100:  # it does other arithmetic than the reference, so which limit binds is not known
         figures |= {"bound": None, "limit_percent": None}
-    elif percent > (case.limit_percent or case.peak_percent or 0):
-        figures |= {"bound": "compute", "limit_percent": percent}
+    else:
+        shares = {"memory": case.peak_percent or 0, "launch": launch_percent(case.kernels, case.time_us)}
+        bound, share = max((shares | {"compute": percent}).items(), key=lambda pair: pair[1])
+        figures |= {"bound": bound, "limit_percent": share} if percent and share > (case.limit_percent or 0) else {}
     return case.model_copy(update={**figures, "tflops": tflops})
 
 
@@ -79,7 +82,9 @@ def _limit(case: CaseResult) -> Iterator[str]:
         at_least = "at least " if case.flops_lower_bound else ""
         arithmetic = f", and the reference does {at_least}{flop_count(case.flops)}" if case.flops else ""
         yield f"The inputs and outputs are {size(case.io_bytes)}{arithmetic}."
-    if case.bound and case.limit_percent:
+    if case.speedup_clock == "wall" and case.busy_us and case.wall_us and case.busy_us < case.wall_us / 2:
+        yield f"The host is the limit that binds: the GPU works for only {case.busy_us / case.wall_us:.0%} of the time."
+    elif case.bound and case.limit_percent:
         yield _LIMITS[case.bound].format(case.limit_percent)
     elif case.tflops and case.peak_tflops and case.tflops > case.peak_tflops:
         yield "It is quicker than the GPU could do those FLOPs, so it does fewer, or in a lower precision."

@@ -51,7 +51,8 @@ def _function_of(code: CodeType) -> str:
 def _place_of(frame: FrameType | None) -> _Place:
     activity, place, is_in_closure = "other Python", None, False
     # The stack is copied first, because its thread goes on as soon as this one has held the GIL for a moment.
-    for module, code, line in [(module_of(outer), outer.f_code, line) for outer, line in walk_stack(frame)] if frame else ():
+    stack = [(module_of(outer), outer.f_code, line) for outer, line in walk_stack(frame)] if frame else []
+    for module, code, line in stack:
         own_activity, is_place = _described(module, code.co_filename, code.co_name)
         # Lightning and LBFGS run the whole step within the optimizer's, as a closure.
         is_in_closure |= "closure" in code.co_name or activity.endswith(" pass")

@@ -34,6 +34,13 @@ def test_memory_stays_the_limit_if_it_asks_for_more_time():
     assert candidate(200, bound="memory", limit_percent=80).bound == "memory"
 
 
+def test_many_small_kernels_are_not_bound_by_arithmetic():
+    many = candidate(15_000, kernels=6000, busy_us=15_000, wall_us=50_000, speedup_clock="wall")
+    assert (many.bound, many.limit_percent) == ("launch", 40)
+    told = feedback(Score(problem="p", name="a", verdict="valid"), many, REFERENCE)
+    assert told.endswith("The host is the limit that binds: the GPU works for only 30% of the time.")
+
+
 def test_no_share_of_the_peak_is_over_100():
     told = feedback(Score(problem="p", name="a", verdict="valid"), candidate(50), REFERENCE)
     assert "does fewer, or in a lower precision" in told

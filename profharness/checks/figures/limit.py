@@ -26,6 +26,11 @@ def _uncounted(context: Context, figures: Figures) -> list[str]:
     return counts.uncounted
 
 
+def launch_percent(kernels: float | None, time_us: float) -> float:
+    """Return the share of a time that the kernels would take if each were as short as a kernel can be."""
+    return min(100 * (kernels or 0) * LEAST_KERNEL_US / time_us, 100)
+
+
 def limit_figures(context: Context, figures: Figures, time_by_kind_us: Mapping[str, float]) -> dict[str, Any]:
     """Return the fields of a `CaseResult` that follow from its FLOPs, and from the GPU's peaks."""
     evidence, gpu, time_us = context.evidence, context.gpu, figures.time_us
@@ -52,7 +57,7 @@ def limit_figures(context: Context, figures: Figures, time_by_kind_us: Mapping[s
     shares: dict[Bound, float | None] = {
         "memory": figures.peak_percent,
         "compute": None if arithmetic_us is None else 100 * arithmetic_us / time_us,
-        "launch": min(100 * (figures.kernels or 0) * LEAST_KERNEL_US / time_us, 100),
+        "launch": launch_percent(figures.kernels, time_us),
     }
     bound = max(shares, key=lambda name: shares[name] or 0)
     multiplying_us = time_by_kind_us.get("matmul", 0) + time_by_kind_us.get("attention", 0)
