@@ -10,6 +10,7 @@ from profharness.measure.stages.evidence import evidence_of
 from profharness.measure.stages.probing import probe, verify
 from profharness.measure.stages.sampling import sample_traced, sample_untraced
 from profharness.measure.stages.warm_up import warm_up
+from profharness.measure.timing.layout import FreshLayout
 from profharness.measure.timing.stopping import longest_collection_s
 from profharness.model.request.spec import CaseSpec
 from profharness.model.stored.evidence import Case
@@ -49,12 +50,13 @@ def measure_built(case: BuiltCase, checking: Checking, allocated_by_others: int,
     with case.stage("probes"), checking.judging_illegal_access():
         probing = probe(case, checking, alone=alone)
     context.turn.take()
+    layout = FreshLayout(case.steps, warmed.peak_memory_bytes)
     with case.stage("wall samples"), checking.judging_illegal_access(), case.watch.watching():
-        untraced = sample_untraced(case, checking.timed)
+        untraced = sample_untraced(case, checking.timed, layout)
 
     def finish() -> Case:
         with case.stage("traced samples"), checking.judging_illegal_access(), case.watch.watching():
-            traced = sample_traced(case, checking.timed, untraced.blocker_timeout_s)
+            traced = sample_traced(case, checking.timed, layout, untraced.blocker_timeout_s)
         verify(probing)
         with case.stage("counting"):
             counted = count(case)

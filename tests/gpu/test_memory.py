@@ -1,11 +1,13 @@
 """Guard pages, compute-sanitizer and very large results, on a GPU."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import profharness as ph
+from profharness.measure.timing.layout import FreshLayout
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:the measurement is valid")]
 WORKLOADS = Path(__file__).with_name("memory_workloads.py")
@@ -46,3 +48,16 @@ def test_a_wrong_tail_is_found_in_a_result_of_over_2_gib():
     result = ph.versus(torch.neg, wraps, torch.randint(1, 100, (2**31 + 4096,), dtype=torch.int8, device="cuda"))
     assert result.is_right is False
     assert "elements 2147483648 to 2147487743" in repr(result)
+
+
+def test_a_large_step_gets_whole_segments_whatever_blocks_are_cached():
+    addresses = []
+    steps = SimpleNamespace(step=lambda: addresses.append(torch.empty(1 << 27, device="cuda").data_ptr()))
+    torch.cuda.empty_cache()
+    torch.empty(1 << 29, device="cuda")
+    left_by_a_check = torch.empty((1 << 24) + 1024, device="cuda")
+    steps.step()
+    FreshLayout(steps, 1 << 29).step()
+    steps.step()
+    assert addresses[0] == left_by_a_check.data_ptr() + left_by_a_check.nbytes
+    assert [address % (1 << 21) for address in addresses] == [4096, 0, 0]

@@ -15,6 +15,7 @@ from profharness.measure.stages.build import BuiltCase
 from profharness.measure.stages.generating import time_tokens
 from profharness.measure.stages.host_time import sample_host
 from profharness.measure.stages.phases import phase_walls, pipelined, trace_phases
+from profharness.measure.timing.layout import FreshLayout
 from profharness.measure.timing.observer import Observer, leak_alarm
 from profharness.measure.timing.stopping import Collected, collect
 from profharness.measure.timing.timers import Sample
@@ -56,13 +57,14 @@ class TracedSamples:
     observed: Observer
 
 
-def sample_untraced(case: BuiltCase, checker: UncheckedSteps) -> UntracedSamples:
+def sample_untraced(case: BuiltCase, checker: UncheckedSteps, layout: FreshLayout) -> UntracedSamples:
     """Take wall times, and find out whether the step can be queued behind the blocker."""
     timer, sampling = case.timer, case.context.sampling
     share, looser = (1, _HOST_LOOSER) if case.spec.compare_wall else (_WALL_SHARE, _WALL_LOOSER)
     precision = _loosened(sampling, looser).precision
     rule = Sampling(precision=precision, min_samples=_WALL_SAMPLES, max_time_s=share * sampling.max_time_s)
-    wall_us = _collect_checked(case, checker, "wall", rule, partial(timer.wall_us, case.steps, cold=case.cold)).samples
+    step_us = partial(timer.wall_us, case.steps, cold=case.cold)
+    wall_us = _collect_checked(case, checker, layout, "wall", rule, step_us).samples
     pipelined_us: list[float] = []
     phase_wall_us: dict[str, list[float]] = {}
     if training := _whole_training_step(case):
@@ -77,6 +79,7 @@ def sample_untraced(case: BuiltCase, checker: UncheckedSteps) -> UntracedSamples
 def _collect_checked(
     case: BuiltCase,
     checker: UncheckedSteps,
+    layout: FreshLayout,
     kind: Kind,
     rule: Sampling,
     step_us: Callable[[], float],
@@ -90,7 +93,7 @@ def _collect_checked(
         start = monotonic()
         with case.timer.recorder.marked(nvtx_names.CHECK):
             if checker.check(kind, number, us, is_last=is_last) and not is_last:
-                case.timer.wall_us(case.steps)  # the next sample must find the caches and the allocator as usual
+                case.timer.wall_us(layout)  # the next sample must find the caches and the allocator as usual
                 case.timer.use_second_stream()
         checking_s += monotonic() - start
 
@@ -125,7 +128,9 @@ def _try_blocker(case: BuiltCase, wall_s: float) -> list[float]:
     return events_us
 
 
-def sample_traced(case: BuiltCase, checker: UncheckedSteps, blocker_timeout_s: float | None) -> TracedSamples:
+def sample_traced(
+    case: BuiltCase, checker: UncheckedSteps, layout: FreshLayout, blocker_timeout_s: float | None
+) -> TracedSamples:
     """Take the samples that are compared with the trace. The capture must be open."""
     timer, context, steps = case.timer, case.context, case.steps
     samples: list[Sample] = []
@@ -141,11 +146,11 @@ def sample_traced(case: BuiltCase, checker: UncheckedSteps, blocker_timeout_s: f
         calls.append(steps.count + checker.calls if isinstance(steps, FreshSteps) else len(samples))
         return samples[-1].us
 
-    timer.wall_us(steps)  # other cases have used the allocator since this one's warm-up
+    timer.wall_us(layout)  # other cases have used the allocator since this one's warm-up
     iterate("warm-up")
     observer.poll_processes()
     rule = context.sampling if blocker_timeout_s else _loosened(context.sampling, _HOST_LOOSER)
-    end = _collect_checked(case, checker, "traced", rule, step_us, lambda: observer.read_clocks(len(samples))).end
+    end = _collect_checked(case, checker, layout, "traced", rule, step_us, lambda: observer.read_clocks(len(calls))).end
     case.runner.release()
     observer.read_memory(len(samples))
     observer.poll_processes()
