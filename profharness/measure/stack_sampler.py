@@ -13,8 +13,6 @@ from time import CLOCK_MONOTONIC, clock_gettime_ns
 from traceback import walk_stack
 from types import CodeType, FrameType
 
-from profharness.measure.audit.callers import module_of
-
 _EVERY_S = 5e-4
 _SWITCH_S = 1e-4  # Python's own 5 ms would charge plain Python to whichever operator releases the GIL next
 _LIBRARIES = {
@@ -44,6 +42,11 @@ def _described(module: str, file: str, function: str) -> tuple[str | None, bool]
     return activity or ("data loader" if _OWN_LOADER.fullmatch(function) else None), is_place
 
 
+def _module_of(frame: FrameType) -> str:
+    """Return the name of a frame's module. Its path would not do, since users name folders after libraries too."""
+    return str(getattr(frame.f_globals.get("__spec__"), "name", None) or frame.f_globals.get("__name__", ""))
+
+
 def _function_of(code: CodeType) -> str:
     return str(getattr(code, "co_qualname", code.co_name)).partition(".<locals>")[0]
 
@@ -51,7 +54,7 @@ def _function_of(code: CodeType) -> str:
 def _place_of(frame: FrameType | None) -> _Place:
     activity, place, is_in_closure = "other Python", None, False
     # The stack is copied first, because its thread goes on as soon as this one has held the GIL for a moment.
-    stack = [(module_of(outer), outer.f_code, line) for outer, line in walk_stack(frame)] if frame else []
+    stack = [(_module_of(outer), outer.f_code, line) for outer, line in walk_stack(frame)] if frame else []
     for module, code, line in stack:
         own_activity, is_place = _described(module, code.co_filename, code.co_name)
         # Lightning and LBFGS run the whole step within the optimizer's, as a closure.

@@ -24,11 +24,6 @@ _LIBRARIES = ("/site-packages/", "/dist-packages/", sysconfig.get_path("stdlib")
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + "/"  # noqa: PTH120 (start-up stays light)
 
 
-def module_of(frame: FrameType) -> str:
-    """Return the name of a frame's module. Its path would not do, since users name folders after libraries too."""
-    return str(getattr(frame.f_globals.get("__spec__"), "name", None) or frame.f_globals.get("__name__", ""))
-
-
 @cache
 def _owner(file: str, package: str) -> str:
     if any(part in file for part in _TIMERS):

@@ -1,5 +1,6 @@
 """Notes a script's CUDA events, its cache flushes, and gradients that it leaves to accumulate."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from profharness.measure.audit.callers import module_of
 from profharness.measure.audit.log import ClockLog
 from profharness.measure.audit.tracer_costs import TracerCosts
 from profharness.measure.internals import before_backward, write_count
@@ -18,6 +18,7 @@ from profharness.measure.step.tensors import graph_leaves
 
 _FIRST_PROBES = 3
 _PROBE_EVERY = 50
+_OF_TRITON = re.compile(r"/triton/(testing\.py|backends/|runtime/)")  # a user's folder may be called triton too
 _MOST_BUFFERS = 8
 
 
@@ -77,7 +78,7 @@ class _Fills:
         @wraps(fill)
         def noted_fill(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
             caller = sys._getframe(1)
-            is_scripts = not module_of(caller).startswith("triton.") and self._could_flush(tensor)
+            is_scripts = not _OF_TRITON.search(caller.f_code.co_filename) and self._could_flush(tensor)
             if (site := self._log.site_of("fill", caller) if is_scripts else None) is None:
                 return fill(tensor, *args, **kwargs)
             buffer = self._buffers.setdefault(id(tensor), _Buffer(tensor, write_count(tensor)))
