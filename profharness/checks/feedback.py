@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from profharness.checks.figures.clocks import compared_on, time_on
-from profharness.checks.figures.limit import launch_percent
+from profharness.checks.figures.limit import nearest_limit
 from profharness.model.judged.result import Bound, CaseResult, Clock
 from profharness.model.judged.score import Score
 from profharness.model.library_kernels import is_library_kernel
@@ -31,12 +31,11 @@ def with_references_flops(case: CaseResult, baseline: CaseResult | None) -> Case
     tflops = baseline.flops / case.time_us / 1e6
     figures = {name: getattr(baseline, name) for name in ("flops", "flops_lower_bound", "peak_tflops")}
     percent = 100 * tflops / baseline.peak_tflops if baseline.peak_tflops else 0
+    bound, share = nearest_limit(case, case.time_us, percent)
     if percent > 100:  # it does other arithmetic than the reference, so which limit binds is not known
         figures |= {"bound": None, "limit_percent": None}
-    else:
-        shares = {"memory": case.peak_percent or 0, "launch": launch_percent(case.kernels, case.time_us)}
-        bound, share = max((shares | {"compute": percent}).items(), key=lambda pair: pair[1])
-        figures |= {"bound": bound, "limit_percent": share} if percent and share > (case.limit_percent or 0) else {}
+    elif percent and share > (case.limit_percent or 0):
+        figures |= {"bound": bound, "limit_percent": share}
     return case.model_copy(update={**figures, "tflops": tflops})
 
 

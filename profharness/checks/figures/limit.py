@@ -26,9 +26,14 @@ def _uncounted(context: Context, figures: Figures) -> list[str]:
     return counts.uncounted
 
 
-def launch_percent(kernels: float | None, time_us: float) -> float:
-    """Return the share of a time that the kernels would take if each were as short as a kernel can be."""
-    return min(100 * (kernels or 0) * LEAST_KERNEL_US / time_us, 100)
+def nearest_limit(figures: Figures, time_us: float, compute_percent: float) -> tuple[Bound, float]:
+    """Return the limit that asks for the largest share of a step's time, and that share."""
+    shares: dict[Bound, float] = {
+        "memory": figures.peak_percent or 0,
+        "compute": compute_percent,
+        "launch": min(100 * (figures.kernels or 0) * LEAST_KERNEL_US / time_us, 100),
+    }
+    return max(shares.items(), key=lambda pair: pair[1])
 
 
 def limit_figures(context: Context, figures: Figures, time_by_kind_us: Mapping[str, float]) -> dict[str, Any]:
@@ -54,16 +59,11 @@ def limit_figures(context: Context, figures: Figures, time_by_kind_us: Mapping[s
     wall_us = figures.wall_us if context.spec.compare_wall and not wall_is_disturbed(context) else None
     if wall_us and (products_us := compute_us(product_flops(evidence), peaks)):
         fields["mfu_percent"] = 100 * products_us / wall_us
-    shares: dict[Bound, float | None] = {
-        "memory": figures.peak_percent,
-        "compute": None if arithmetic_us is None else 100 * arithmetic_us / time_us,
-        "launch": launch_percent(figures.kernels, time_us),
-    }
-    bound = max(shares, key=lambda name: shares[name] or 0)
+    bound, share = nearest_limit(figures, time_us, 100 * (arithmetic_us or 0) / time_us)
     multiplying_us = time_by_kind_us.get("matmul", 0) + time_by_kind_us.get("attention", 0)
     lacks_flops = (arithmetic_us is None or bool(uncounted)) and multiplying_us > _MUCH_OF_THE_STEP * time_us
     # A limit that is not known could be the one that binds, unless a known one leaves it little room.
-    is_open = lacks_flops or (shares["memory"] is None and not (bound == "compute" and declared))
-    if shares[bound] and (not is_open or (shares[bound] or 0) >= _CLEARLY_BINDING_PERCENT):
-        fields |= {"bound": bound, "limit_percent": shares[bound]}
+    is_open = lacks_flops or (figures.peak_percent is None and not (bound == "compute" and declared))
+    if share and (not is_open or share >= _CLEARLY_BINDING_PERCENT):
+        fields |= {"bound": bound, "limit_percent": share}
     return fields
