@@ -32,9 +32,10 @@ def with_references_flops(case: CaseResult, baseline: CaseResult | None) -> Case
     figures = {name: getattr(baseline, name) for name in ("flops", "flops_lower_bound", "peak_tflops")}
     percent = 100 * tflops / baseline.peak_tflops if baseline.peak_tflops else 0
     bound, share = nearest_limit(case, case.time_us, percent)
+    is_open = baseline.flops_lower_bound and bound != "compute"  # the FLOPs that were not counted may bind
     if percent > 100:  # it does other arithmetic than the reference, so which limit binds is not known
         figures |= {"bound": None, "limit_percent": None}
-    elif percent and share > (case.limit_percent or 0):
+    elif percent and not is_open and share > (case.limit_percent or 0):
         figures |= {"bound": bound, "limit_percent": share}
     return case.model_copy(update={**figures, "tflops": tflops})
 

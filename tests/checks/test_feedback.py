@@ -41,6 +41,12 @@ def test_many_small_kernels_are_not_bound_by_arithmetic():
     assert told.endswith("The host is the limit that binds: the GPU works for only 30% of the time.")
 
 
+def test_no_other_limit_is_named_while_some_flops_are_not_counted():
+    partly = REFERENCE.model_copy(update={"flops_lower_bound": True})
+    many = candidate(15_000, kernels=6000).model_copy(update={"bound": None, "limit_percent": None})
+    assert with_references_flops(many, partly).bound is None
+
+
 def test_no_share_of_the_peak_is_over_100():
     told = feedback(Score(problem="p", name="a", verdict="valid"), candidate(50), REFERENCE)
     assert "does fewer, or in a lower precision" in told
