@@ -64,6 +64,7 @@ def sample_untraced(case: BuiltCase, checker: UncheckedSteps, layout: FreshLayou
     precision = _loosened(sampling, looser).precision
     rule = Sampling(precision=precision, min_samples=_WALL_SAMPLES, max_time_s=share * sampling.max_time_s)
     step_us = partial(timer.wall_us, case.steps, cold=case.cold)
+    timer.wall_us(layout)  # the probes have used the allocator since the warm-up
     wall_us = _collect_checked(case, checker, layout, "wall", rule, step_us).samples
     pipelined_us: list[float] = []
     phase_wall_us: dict[str, list[float]] = {}
