@@ -50,7 +50,7 @@ def measure_built(case: BuiltCase, checking: Checking, allocated_by_others: int,
     with case.stage("probes"), checking.judging_illegal_access():
         probing = probe(case, checking, alone=alone)
     context.turn.take()
-    layout = FreshLayout(case.steps, warmed.peak_memory_bytes)
+    layout = FreshLayout(case.steps, case.timer, warmed.peak_memory_bytes)
     with case.stage("wall samples"), checking.judging_illegal_access(), case.watch.watching():
         untraced = sample_untraced(case, checking.timed, layout)
 

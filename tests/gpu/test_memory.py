@@ -8,6 +8,8 @@ import torch
 
 import profharness as ph
 from profharness.measure.timing.layout import FreshLayout
+from profharness.measure.timing.timers import GpuTimer
+from profharness.measure.tracers.nsys import NsysRecorder
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:the measurement is valid")]
 WORKLOADS = Path(__file__).with_name("memory_workloads.py")
@@ -51,13 +53,13 @@ def test_a_wrong_tail_is_found_in_a_result_of_over_2_gib():
 
 
 def test_a_large_step_gets_whole_segments_whatever_blocks_are_cached():
-    addresses = []
-    steps = SimpleNamespace(step=lambda: addresses.append(torch.empty(1 << 27, device="cuda").data_ptr()))
+    addresses, device = [], torch.device("cuda", 0)
+    steps = SimpleNamespace(reset=lambda: None, step=lambda: addresses.append(torch.empty(1 << 27, device="cuda").data_ptr()))
     torch.cuda.empty_cache()
     torch.empty(1 << 29, device="cuda")
     left_by_a_check = torch.empty((1 << 24) + 1024, device="cuda")
     steps.step()
-    FreshLayout(steps, 1 << 29).step()
+    FreshLayout(steps, GpuTimer(device, NsysRecorder(device)), 1 << 29).renew()
     steps.step()
     assert addresses[0] == left_by_a_check.data_ptr() + left_by_a_check.nbytes
-    assert [address % (1 << 21) for address in addresses] == [4096, 0, 0]
+    assert {address % (1 << 21) for address in addresses[1:]} == {0}

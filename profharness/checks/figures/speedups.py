@@ -1,6 +1,7 @@
 """Speed-ups over eager or another baseline, with their intervals."""
 
 from collections.abc import Sequence
+from statistics import median
 from typing import Any
 
 from profharness.checks.figures.clocks import compared_on, is_disturbed, shared_clock, time_on
@@ -8,6 +9,7 @@ from profharness.checks.figures.intervals import interval_around, measured_half_
 from profharness.model.errors import UsageError, unknown_name
 from profharness.model.judged.result import CaseResult, Clock, Result
 from profharness.model.request.spec import REFERENCE
+from profharness.model.stored.evidence import LARGE_STEP_BYTES
 
 
 def with_speedups(cases: list[CaseResult], baseline: str = REFERENCE) -> list[CaseResult]:
@@ -68,14 +70,26 @@ def _speedup(case: CaseResult, base: CaseResult, clock: Clock) -> dict[str, Any]
     elif min(map(len, sides)) > 1:
         interval = interval_around(speedup, measured_half_width(sides, name))
     else:
-        interval = _also_at_equal_clocks(interval_around(speedup, usual_half_width(sides, name)), case, base)
+        low, high = interval_around(speedup, usual_half_width(sides, name))
+        factors = 1, _at_equal_clocks(case, base), _at_best_places(case, base)
+        interval = low * min(factors), high * max(factors)
     return {"speedup": speedup, "speedup_ci": interval, "speedup_clock": clock}
 
 
-def _also_at_equal_clocks(interval: tuple[float, float], case: CaseResult, base: CaseResult) -> tuple[float, float]:
+def _at_equal_clocks(case: CaseResult, base: CaseResult) -> float:
     """A GPU's clock follows its load of the last second, and a step's time follows the clock, partly or fully.
 
     One process a side cannot tell whether the code or the moment made the clocks differ, so both are allowed for.
     """
-    factor = base.sm_mhz / case.sm_mhz if base.sm_mhz and case.sm_mhz else 1
-    return interval[0] * min(factor, 1), interval[1] * max(factor, 1)
+    return base.sm_mhz / case.sm_mhz if base.sm_mhz and case.sm_mhz else 1
+
+
+def _at_best_places(case: CaseResult, base: CaseResult) -> float:
+    """Return the speed-up of the quickest samples over that of the medians, for steps that ran at several places.
+
+    Some pages of memory slow a large step down, and one side may have had those in most of its samples.
+    """
+    if not all((side.peak_memory_bytes or 0) > LARGE_STEP_BYTES and any(side.samples_us) for side in (base, case)):
+        return 1
+    base_share, share = (min(times := list(filter(None, side.samples_us))) / median(times) for side in (base, case))
+    return base_share / share

@@ -1,7 +1,7 @@
 """Sampling one case: first with the tracer off, and then with it on."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -64,7 +64,7 @@ def sample_untraced(case: BuiltCase, checker: UncheckedSteps, layout: FreshLayou
     precision = _loosened(sampling, looser).precision
     rule = Sampling(precision=precision, min_samples=_WALL_SAMPLES, max_time_s=share * sampling.max_time_s)
     step_us = partial(timer.wall_us, case.steps, cold=case.cold)
-    timer.wall_us(layout)  # the probes have used the allocator since the warm-up
+    layout.renew()  # the probes have used the allocator since the warm-up
     wall_us = _collect_checked(case, checker, layout, "wall", rule, step_us).samples
     pipelined_us: list[float] = []
     phase_wall_us: dict[str, list[float]] = {}
@@ -87,28 +87,39 @@ def _collect_checked(
     after_last_step: Callable[[], object] = lambda: None,
 ) -> Collected:
     """Collect samples, and check the results of the first, the last, and some between."""
-    index, checking_s = count(), 0.0
+    index, paused_s = count(), 0.0
+    is_headline = kind == "traced" or case.spec.compare_wall
 
-    def check(number: int, us: float, *, is_last: bool) -> None:
-        nonlocal checking_s
+    @contextmanager
+    def paused() -> Iterator[None]:
+        nonlocal paused_s
         start = monotonic()
         with case.timer.recorder.marked(nvtx_names.CHECK):
-            if checker.check(kind, number, us, is_last=is_last) and not is_last:
-                case.timer.wall_us(layout)  # the next sample must find the caches and the allocator as usual
-                case.timer.use_second_stream()
-        checking_s += monotonic() - start
+            yield
+        paused_s += monotonic() - start
+
+    def renew() -> None:
+        """The next sample must find the caches and the allocator as usual."""
+        layout.renew()
+        case.timer.use_second_stream()
 
     def sample_us() -> float:
-        number, us = next(index), _counting_compilers(case, step_us)
+        number = next(index)
+        if is_headline and layout.is_due(number):
+            with paused():
+                renew()
+        us = _counting_compilers(case, step_us)
         if checker.is_due(kind, number, us):
-            check(number, us, is_last=False)
+            with paused():
+                if checker.check(kind, number, us):
+                    renew()
         return us
 
     case.timer.use_second_stream()
-    is_headline = kind == "traced" or case.spec.compare_wall
-    collected = collect(sample_us, rule, leak_alarm(case.timer), lambda: checking_s, seeks_heavy_steps=is_headline)
+    collected = collect(sample_us, rule, leak_alarm(case.timer), lambda: paused_s, seeks_heavy_steps=is_headline)
     after_last_step()
-    check(len(collected.samples) - 1, collected.samples[-1], is_last=True)
+    with paused():
+        checker.check(kind, len(collected.samples) - 1, collected.samples[-1], is_last=True)
     return collected
 
 
@@ -147,7 +158,7 @@ def sample_traced(
         calls.append(steps.count + checker.calls if isinstance(steps, FreshSteps) else len(samples))
         return samples[-1].us
 
-    timer.wall_us(layout)  # other cases have used the allocator since this one's warm-up
+    layout.renew()  # other cases have used the allocator since this one's warm-up
     iterate("warm-up")
     observer.poll_processes()
     rule = context.sampling if blocker_timeout_s else _loosened(context.sampling, _HOST_LOOSER)

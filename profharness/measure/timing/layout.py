@@ -1,36 +1,55 @@
-"""Where in memory a step's tensors lie, which must not depend on what the checks have left in the allocator's cache.
+"""Where in memory a step's tensors lie, which must depend neither on the checks nor on the luck of one allocation.
 
-A tensor that is cut from a larger cached block starts at an arbitrary offset. A few kilobytes of offset make some of
-cuDNN's convolutions 6% quicker or 8% slower, and the allocator gives every later step the same blocks.
+A tensor that is cut from a larger cached block starts at an arbitrary offset. A few kilobytes of offset change the time
+of some of cuDNN's convolutions by 13%, and the allocator gives every later step the same blocks. The pages that the
+driver chooses matter too, by 8% for a large batch norm, and no process can choose those.
 """
+
+from time import monotonic
 
 import torch
 from torch import Tensor
 
-from profharness.measure.timing.timers import Steppable
+from profharness.measure.timing.timers import Steppable, Timer
+from profharness.model.stored.evidence import LARGE_STEP_BYTES
 
-_LEAST_BYTES = 1 << 28  # for a smaller step, giving memory back to the driver would cost more than its samples
 _DEFAULT_POOL = (0, 0)
+_RENEWED_BEFORE = (4, 9, 15)  # these samples. Even spacing could hide a heavy step that has the same period
+# The driver clears freed memory in the background, and a kernel that memory binds is 16% slower meanwhile.
+_CLEARED_BYTES_PER_S = 400e9  # on an H100
 
 
 class FreshLayout:
-    """An untimed step that leaves the allocator's cache as it would in a new process, for the samples that follow."""
+    """Untimed steps that leave the allocator's cache as it would be in a new process, for the samples that follow."""
 
-    def __init__(self, steps: Steppable, peak_bytes: int | None) -> None:
-        self._steps, self._peak_bytes = steps, peak_bytes or 0
+    def __init__(self, steps: Steppable, timer: Timer, peak_bytes: int | None) -> None:
+        self._steps, self._timer, self._peak_bytes = steps, timer, peak_bytes or 0
+        self._is_large = self._peak_bytes > LARGE_STEP_BYTES and torch.cuda.get_allocator_backend() == "native"
+        self._cleared_at = 0.0
+
+    def is_due(self, number: int) -> bool:
+        """Return whether that sample is to have other pages than the one before it."""
+        return self._is_large and number in _RENEWED_BEFORE
+
+    def renew(self) -> None:
+        self._timer.wall_us(self)
+        while monotonic() < self._cleared_at:  # sleeping would let the GPU's clock change
+            self._timer.wall_us(self._steps)
 
     def reset(self) -> None:
         self._steps.reset()
 
     def step(self) -> None:
-        is_large = self._peak_bytes > _LEAST_BYTES and torch.cuda.get_allocator_backend() == "native"
-        fillers = self._emptied_cache() if is_large else []
+        fillers = self._emptied_cache() if self._is_large else []
         self._steps.step()
         del fillers
 
     def _emptied_cache(self) -> list[Tensor]:
         """A block that shares a segment with a live tensor stays cached, so return a tensor that fills each one."""
+        reserved = torch.cuda.memory_reserved()
         torch.cuda.empty_cache()
+        freed = reserved - torch.cuda.memory_reserved() + self._peak_bytes  # a check may have freed as much again
+        self._cleared_at = monotonic() + freed / _CLEARED_BYTES_PER_S
         if torch.cuda.mem_get_info()[0] < self._peak_bytes:  # the step may need those blocks
             return []
         own = torch.cuda.current_device(), torch.cuda.current_stream().cuda_stream, _DEFAULT_POOL, "large"

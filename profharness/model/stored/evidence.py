@@ -22,6 +22,8 @@ Status = Literal["pending", "measured", "failed", "skipped"]
 Expectation = Literal["graphs", "fusion", "cuda-graphs"]
 WarmUpEnd = Literal["steady", "still compiling", "not level"]
 SamplingEnd = Literal["precise", "time limit", "sample limit", "memory leak", "fixed rounds"]
+LARGE_STEP_BYTES = 1 << 25
+"""A step whose tensors hold more is sampled at several places in memory."""
 
 
 def are_durations(values: Iterable[float]) -> bool:

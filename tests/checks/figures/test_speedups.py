@@ -39,6 +39,16 @@ def test_a_speed_up_that_the_sm_clock_explains_is_within_the_interval(us, mhz):
     assert not interval(1980)[0] < 1 < interval(1980)[1]
 
 
+@pytest.mark.parametrize(("peak_bytes", "includes_one"), [(8 << 30, True), (1 << 20, False)])
+def test_a_speed_up_that_the_pages_of_a_large_step_explain_is_within_the_interval(peak_bytes, includes_one):
+    eager = case("eager", 9254, samples_us=[8712, 9234, 9254, 9276, 9310], peak_memory_bytes=peak_bytes)
+    same = case("same", 8732, samples_us=[8705, 8718, 8732, 8742, 8770], peak_memory_bytes=peak_bytes)
+    faster = case("faster", 8000, samples_us=[7980, 8000, 8010], peak_memory_bytes=peak_bytes)
+    _, same, faster = with_speedups([eager, same, faster])
+    assert (same.no_difference, faster.no_difference) == (includes_one, False)
+    assert same.speedup_ci[1] == pytest.approx(1.0716, abs=1e-3)
+
+
 def test_with_several_processes_the_interval_follows_their_scatter():
     def speedup(*times_us):
         return with_speedups([over("eager", [100, 100.02, 99.98]), over("mine", times_us)])[1]
