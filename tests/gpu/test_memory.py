@@ -54,7 +54,9 @@ def test_a_wrong_tail_is_found_in_a_result_of_over_2_gib():
 
 def test_a_large_step_gets_whole_segments_whatever_blocks_are_cached():
     addresses, device = [], torch.device("cuda", 0)
-    steps = SimpleNamespace(reset=lambda: None, step=lambda: addresses.append(torch.empty(1 << 27, device="cuda").data_ptr()))
+    steps = SimpleNamespace(
+        reset=lambda: None, step=lambda: addresses.append(torch.empty(1 << 27, device="cuda").data_ptr())
+    )
     torch.cuda.empty_cache()
     torch.empty(1 << 29, device="cuda")
     left_by_a_check = torch.empty((1 << 24) + 1024, device="cuda")

@@ -71,7 +71,9 @@ def _speedup(case: CaseResult, base: CaseResult, clock: Clock) -> dict[str, Any]
         interval = interval_around(speedup, measured_half_width(sides, name))
     else:
         low, high = interval_around(speedup, usual_half_width(sides, name))
-        factors = 1, _at_equal_clocks(case, base), _at_best_places(case, base)
+        factors = [1, _at_equal_clocks(case, base)]
+        if not low <= speedup * (best := _at_best_places(case, base)) <= high:  # it is more than the samples' scatter
+            factors.append(best)
         interval = low * min(factors), high * max(factors)
     return {"speedup": speedup, "speedup_ci": interval, "speedup_clock": clock}
 
