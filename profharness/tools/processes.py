@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from profharness.tools import reaper
 
 _MARK = "PROFHARNESS_PROCESS"
 _IN_USE = ".profharness-scratch"
+_POLL_S = 0.002
 REAPING_S = 30  # a process that holds much memory takes seconds to die
 STARTUP_S = 300.0
 """The time allowed for start-up, such as importing torch. `--timeout` is for a case, and may be shorter."""
@@ -151,8 +153,9 @@ def contained(
     def end() -> None:
         try:
             process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(REAPING_S)
+            deadline = time.monotonic() + REAPING_S
+            while process.poll() is None and time.monotonic() < deadline:  # `wait` would sleep for 50 ms at a time
+                time.sleep(_POLL_S)
         finally:
             kill_marked(_MARK, mark)
 

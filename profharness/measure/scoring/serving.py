@@ -10,10 +10,11 @@ import torch
 
 from profharness.measure.environment import allocator
 from profharness.measure.environment.process_state import ProcessState
+from profharness.measure.results.distances import distance, sketch
 from profharness.measure.scoring.channel import Peer
 from profharness.measure.scoring.judge import Judge, Models, opened_model
 from profharness.measure.scoring.problem_watch import ProblemWatch
-from profharness.measure.step.tensors import synchronize
+from profharness.measure.step.tensors import identical, synchronize
 from profharness.measure.turn import release_spare_memory
 from profharness.model.protocol.messages import JUDGEMENT_FILE, Judgement
 from profharness.model.request.spec import CaseSpec
@@ -42,12 +43,21 @@ def _judge(connection: socket.socket, models: Models, device: torch.device) -> J
     return judges[0].judgement() if judges else Judgement()
 
 
+def _load_kernels(device: torch.device) -> None:
+    """CUDA loads each kernel when it is first used. A worker takes longer to start, so there is time for that now."""
+    values = torch.rand(256, 256, device=device)
+    centred = (values - values.mean()).masked_fill_(values == 0, 0)
+    identical(sketch(values), sketch(centred))
+    distance(values, centred)
+    synchronize(device)
+
+
 def serve(path: Path, device_name: str) -> None:
     """Listen at that path, and run the references on that device."""
     device, listener, models = torch.device(device_name), listen(path), Models()
     if device.type == "cuda":
         torch.cuda.set_device(device)
-        synchronize(device)
+        _load_kernels(device)
     process, problems = ProcessState(device), ProblemWatch()
     while True:
         judgement = _judge(listener.accept()[0], models, device)

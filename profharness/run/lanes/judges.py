@@ -35,6 +35,7 @@ class JudgeProcess:
     ) -> None:
         self._is_changed, self.problem = False, ""
         """The last one that it served."""
+        self.is_for_one_candidate = False
         with ExitStack() as stack:
             scratch = stack.enter_context(scratch_folder(forks.folder if forks else parent))
             self.socket = scratch / "judge"
@@ -65,6 +66,9 @@ class JudgeProcess:
         judgement = Judgement.model_validate_json(file.read_bytes())
         file.unlink()
         self._is_changed = judgement.is_changed
+        if self.is_for_one_candidate and not judgement.needs_own_weights:
+            self._is_changed, self.problem = True, ""
+            self.ask_to_end()  # it then gives up its CUDA context while the worker does
         return judgement
 
     def ask_to_end(self) -> None:
@@ -105,6 +109,7 @@ class HeadStart:
     def __init__(self, request: Request, options: WorkerOptions) -> None:
         self.device = likely_device(request.device)
         self.worker, self.judge = FirstWorker(request, options), JudgeProcess(self.device, None, {}, None)
+        self.judge.is_for_one_candidate = True
 
     def close(self) -> None:
         self.worker.close()
