@@ -5,7 +5,8 @@ of some of cuDNN's convolutions by 13%, and the allocator gives every later step
 driver chooses matter too, by 8% for a large batch norm, and no process can choose those.
 """
 
-from time import monotonic
+from itertools import count
+from time import monotonic, sleep
 
 import torch
 from torch import Tensor
@@ -17,6 +18,7 @@ _DEFAULT_POOL = (0, 0)
 _RENEWED_BEFORE = (4, 9, 15)  # these samples. Even spacing could hide a heavy step that has the same period
 # The driver clears freed memory in the background, and a kernel that memory binds is 16% slower meanwhile.
 _CLEARED_BYTES_PER_S = 400e9  # on an H100
+_MOST_WAITING_STEPS = 16  # they keep the GPU's clock as it is, but thousands could exhaust a step that leaks
 
 
 class FreshLayout:
@@ -33,7 +35,11 @@ class FreshLayout:
 
     def renew(self) -> None:
         self._timer.wall_us(self)
-        while monotonic() < self._cleared_at:  # sleeping would let the GPU's clock change
+        for number in count():
+            if (left_s := self._cleared_at - monotonic()) <= 0:
+                return
+            if number >= _MOST_WAITING_STEPS:
+                sleep(left_s)
             self._timer.wall_us(self._steps)
 
     def reset(self) -> None:
