@@ -64,4 +64,6 @@ def test_a_large_step_gets_whole_segments_whatever_blocks_are_cached():
     FreshLayout(steps, GpuTimer(device, NsysRecorder(device)), 1 << 29).renew()
     steps.step()
     assert addresses[0] == left_by_a_check.data_ptr() + left_by_a_check.nbytes
-    assert {address % (1 << 21) for address in addresses[1:]} == {0}
+    first, *later = (address % (1 << 21) for address in addresses)  # the wait for cleared memory may add steps
+    assert (first, set(later)) == (4096, {0})
+    assert len(later) >= 2
