@@ -11,6 +11,7 @@ from time import monotonic, sleep
 import torch
 from torch import Tensor
 
+from profharness.measure.environment import allocator
 from profharness.measure.timing.timers import Steppable, Timer
 from profharness.model.stored.evidence import LARGE_STEP_BYTES
 
@@ -52,9 +53,9 @@ class FreshLayout:
 
     def _emptied_cache(self) -> list[Tensor]:
         """A block that shares a segment with a live tensor stays cached, so return a tensor that fills each one."""
-        reserved = torch.cuda.memory_reserved()
+        spare = allocator.spare_bytes()
         torch.cuda.empty_cache()
-        freed = reserved - torch.cuda.memory_reserved() + self._peak_bytes  # a check may have freed as much again
+        freed = spare - allocator.spare_bytes() + self._peak_bytes  # a check may have freed as much again
         self._cleared_at = monotonic() + freed / _CLEARED_BYTES_PER_S
         if torch.cuda.mem_get_info()[0] < self._peak_bytes:  # the step may need those blocks
             return []
