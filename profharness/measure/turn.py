@@ -182,6 +182,7 @@ class SharedTurn(Turn):
             while grant.most_draining_s and not self._becomes_idle(grant.most_draining_s):
                 grant = self._journal.wait_for_turn(alone=True, found_busy=True)
             self._alone, self._may_tune = alone, may_tune
+            self._timer.cleared_at = monotonic() + grant.clearing_s
             self._idle_workers = grant.other_contexts if alone else self._idle_workers
             self.waited_s += monotonic() - start + grant.suspended_s - self._suspended_s
             self._suspended_s = grant.suspended_s

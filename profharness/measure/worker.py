@@ -32,7 +32,7 @@ from profharness.measure.tracebacks import describe, ending_of
 from profharness.measure.tracers import RECORDERS
 from profharness.measure.turn import SharedTurn, Turn
 from profharness.model.errors import NotApplicable
-from profharness.model.protocol.messages import PREPARING, TRACING, Job, Opening
+from profharness.model.protocol.messages import PREPARING, TRACING, Job, OnGpu, Opening
 from profharness.model.request.spec import CaseSpec, Sampling
 from profharness.model.stored.evidence import Case, Status
 from profharness.model.workload import Call, Step
@@ -46,6 +46,8 @@ class Worker:
         assert context.tuners
         jobs = job.side_by_side
         self._turn = SharedTurn(journal, context.timer, jobs, context.tuners) if jobs > 1 else Turn()
+        if jobs > 1 and context.monitor and (uuid := context.monitor.uuid()):
+            journal.send(OnGpu(uuid=uuid))
         self._context = replace(context, run_id=job.run_id, sampling=job.sampling, turn=self._turn)
         self._timer = context.timer
         loading.load_source(job.cases[0].source)

@@ -28,6 +28,7 @@ from profharness.model.protocol.messages import (
     LeftOut,
     Listener,
     Message,
+    OnGpu,
     Prepared,
     Replaced,
     Started,
@@ -136,6 +137,7 @@ class Supervisor:
         while self._worker.process.poll() is None:
             self._read_journal()
             self._output.trim(self._working.case_id)
+            self._seat.watch_memory()
             if self._interrupts.count > 1 or self._seat.is_evicted:
                 return False
             if self._interrupts.count and not (self._outcome.interrupted or self._job.after_interrupt):
@@ -250,6 +252,9 @@ class Supervisor:
                 else:
                     self._seat.request(alone=message.alone, memory_share=message.memory_share)
                 self._begin_phase(_WAITING)
+            case OnGpu():
+                self._seat.gpu_uuid = message.uuid
+                return
             case AwaitingJudge():
                 outcome.has_met_judge = True
                 self._switch_clock(to_judge=message.has_begun)

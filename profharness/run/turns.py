@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from profharness.model.protocol.messages import Grant
+from profharness.run.clearing import Clearing
 from profharness.tools.suspending import has_children, resume, suspend_descendants
 
 _MOST_OVERTAKING_S = 20  # after that, smaller cases no longer take the memory that a larger one waits for
@@ -23,6 +24,7 @@ class Turns:
         self.changed = threading.Condition()
         self.has_stranger = False
         """Whether the device has stayed busy with no worker left to blame. A long wait for it is then of no use."""
+        self.clearing = Clearing()
 
     @contextmanager
     def seat(self) -> Iterator["Seat"]:
@@ -53,6 +55,7 @@ class Seat:
         self._has_given_up = False
         self.has_context = False
         """Whether the worker has set the device up, or is about to."""
+        self.gpu_uuid: str | None = None
         self.had_company = False
         """Whether it has ever run at the same time as another."""
         self.progressed_at = time.monotonic()
@@ -116,6 +119,11 @@ class Seat:
             self._alone = False
             self.announce()
 
+    def watch_memory(self) -> None:
+        """Note how much of the GPU's memory has been freed, unless there is no other worker to disturb."""
+        if self.gpu_uuid and self.had_company:
+            self._turns.clearing.watch(self.gpu_uuid)
+
     def free_memory(self) -> None:
         """The worker has ended."""
         with self._changed:
@@ -148,6 +156,7 @@ class Seat:
 
     def grant(self, number: int, most_draining_s: float) -> Grant:
         """Return the reply to the request that has just been granted."""
+        self.watch_memory()
         with self._changed:
             others = [seat for seat in self._queue if seat.has_context and seat is not self]
             may_be_busy = self._evicted or any(not seat._is_waiting for seat in others)
@@ -159,6 +168,7 @@ class Seat:
                 number=number,
                 other_contexts=len(others),
                 most_draining_s=draining_s,
+                clearing_s=self._turns.clearing.left_s,
                 suspended_s=self._suspended_s,
             )
 

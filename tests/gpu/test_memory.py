@@ -57,12 +57,13 @@ def test_a_large_step_gets_whole_segments_whatever_blocks_are_cached():
     steps = SimpleNamespace(
         reset=lambda: None, step=lambda: addresses.append(torch.empty(1 << 27, device="cuda").data_ptr())
     )
-    torch.cuda.empty_cache()
-    torch.empty(1 << 29, device="cuda")
-    left_by_a_check = torch.empty((1 << 24) + 1024, device="cuda")
-    steps.step()
-    FreshLayout(steps, GpuTimer(device, NsysRecorder(device)), 1 << 29).renew()
-    steps.step()
+    with torch.cuda.stream(torch.cuda.Stream()):  # blocks belong to a stream, so those of earlier tests play no part
+        torch.cuda.empty_cache()
+        torch.empty(1 << 29, device="cuda")
+        left_by_a_check = torch.empty((1 << 24) + 1024, device="cuda")
+        steps.step()
+        FreshLayout(steps, GpuTimer(device, NsysRecorder(device)), 1 << 29).renew()
+        steps.step()
     assert addresses[0] == left_by_a_check.data_ptr() + left_by_a_check.nbytes
     first, *later = (address % (1 << 21) for address in addresses)  # the wait for cleared memory may add steps
     assert (first, set(later)) == (4096, {0})

@@ -50,6 +50,9 @@ class Monitor:
         instance = pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
         return Monitor(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(instance), instance)
 
+    def uuid(self) -> str | None:
+        return _if_offered(lambda: str(pynvml.nvmlDeviceGetUUID(self.instance)))
+
     def driver(self) -> str:
         return str(pynvml.nvmlSystemGetDriverVersion())
 

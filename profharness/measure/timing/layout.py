@@ -28,7 +28,6 @@ class FreshLayout:
     def __init__(self, steps: Steppable, timer: Timer, peak_bytes: int | None) -> None:
         self._steps, self._timer, self._peak_bytes = steps, timer, peak_bytes or 0
         self._is_large = self._peak_bytes > LARGE_STEP_BYTES and torch.cuda.get_allocator_backend() == "native"
-        self._cleared_at = 0.0
 
     def is_due(self, number: int) -> bool:
         """Return whether that sample is to have other pages than the one before it."""
@@ -37,7 +36,7 @@ class FreshLayout:
     def renew(self) -> None:
         self._timer.wall_us(self)
         for number in count():
-            if (left_s := self._cleared_at - monotonic()) <= 0:
+            if (left_s := self._timer.cleared_at - monotonic()) <= 0:
                 return
             if number >= _MOST_WAITING_STEPS:
                 sleep(left_s)
@@ -56,7 +55,7 @@ class FreshLayout:
         spare = allocator.spare_bytes()
         torch.cuda.empty_cache()
         freed = spare - allocator.spare_bytes() + self._peak_bytes  # a check may have freed as much again
-        self._cleared_at = monotonic() + freed / _CLEARED_BYTES_PER_S
+        self._timer.cleared_at = max(self._timer.cleared_at, monotonic()) + freed / _CLEARED_BYTES_PER_S
         if torch.cuda.mem_get_info()[0] < self._peak_bytes:  # the step may need those blocks
             return []
         own = torch.cuda.current_device(), torch.cuda.current_stream().cuda_stream, _DEFAULT_POOL, "large"

@@ -43,6 +43,8 @@ class Timer:
 
     def __init__(self, device: torch.device, recorder: Recorder) -> None:
         self.device, self.recorder = device, recorder
+        self.cleared_at = 0.0
+        """When the driver will have cleared the memory that is known to have been freed."""
 
     def synchronize(self) -> None:
         """Wait until the device has done all its work."""

@@ -168,6 +168,13 @@ class Replaced(Record):
     specs: list[CaseSpec]
 
 
+class OnGpu(Record):
+    """Which GPU the worker shares with the others."""
+
+    kind: Literal["on GPU"] = "on GPU"
+    uuid: str
+
+
 class Waiting(Record):
     """The worker is idle until its turn comes. The reply is a `Grant`."""
 
@@ -190,6 +197,8 @@ class Grant(Record):
     """How many of the run's other workers have set the device up."""
     most_draining_s: float
     """How long to wait for the kernels that the suspended workers had launched. It is 0 if there can be none."""
+    clearing_s: float
+    """For how long the driver may still be clearing memory that has been freed."""
     suspended_s: float
     """For how long in all the worker has been suspended."""
 
@@ -264,6 +273,7 @@ Message = (
     Planned
     | Started
     | Working
+    | OnGpu
     | Waiting
     | AwaitingJudge
     | Confined

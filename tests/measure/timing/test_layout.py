@@ -12,9 +12,8 @@ def test_the_wait_ends_with_a_step_and_a_brief_step_does_not_fill_it(monkeypatch
     spent = []
     monkeypatch.setattr(layout, "monotonic", lambda: sum(seconds for _, seconds in spent))
     monkeypatch.setattr(layout, "sleep", lambda seconds: spent.append(("sleep", seconds)))
-    fresh = layout.FreshLayout(None, SimpleNamespace(wall_us=lambda _: spent.append(("step", step_s))), None)
-    fresh._cleared_at = 1
-    fresh.renew()
+    timer = SimpleNamespace(wall_us=lambda _: spent.append(("step", step_s)), cleared_at=1)
+    layout.FreshLayout(None, timer, None).renew()
     kinds = [kind for kind, _ in spent]
     assert (kinds.count("step"), kinds[-1]) == (steps, "step")
     assert layout.monotonic() >= 1
