@@ -82,10 +82,10 @@ def _children_by_parent() -> dict[int, list[int]]:
 
 
 def _status(pid: int) -> tuple[bytes, int]:
-    """Return a process's state and its parent."""
+    """Return a process's state and its parent. A zombie counts as running until its last thread has left the GPU."""
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:  # noqa: PTH123
-            state, parent, _ = file.read(512).rpartition(b")")[2].split(maxsplit=2)
+            state, parent, *_, threads, _ = file.read(512).rpartition(b")")[2].split(maxsplit=18)
+        return b"R" if state == b"Z" and int(threads) > 1 else state, int(parent)
     except (OSError, ValueError):
         return b"X", 0
-    return state, int(parent)
