@@ -28,7 +28,7 @@ class Clearing:
         """Take a reading, which costs 20 us. Memory that is taken and freed between two of them goes unseen."""
         import pynvml  # it is slow to import, and most commands never ask
 
-        with self._lock, suppress(pynvml.NVMLError):  # MIG and some containers refuse
+        with self._lock, suppress(pynvml.NVMLError):  # NVML may refuse the query
             if self._gpu is None:
                 pynvml.nvmlInit()
                 self._gpu = pynvml.nvmlDeviceGetHandleByUUID(uuid)
